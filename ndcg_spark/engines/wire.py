@@ -1,12 +1,15 @@
 """Blocks as Spark rows: one row holds a whole Arrow batch, so the JVM touches few values."""
 
+import gc
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cache
 
 import pandas as pd
 import pyarrow as pa
 
+from ndcg_spark.engines.packing import packed, unpacked
 from ndcg_spark.scoring.blocks import Kind, concat
 from ndcg_spark.scoring.exchange import KEPT, Block, Output
 
@@ -35,7 +38,7 @@ def prefix_of(*words: str) -> str:
 
 def output_of(kind: str, payload: bytes | bytearray | pa.Buffer) -> Output:
     words: Kind = tuple(json.loads(kind))
-    return words, from_bytes(payload)
+    return words, unpacked(from_bytes(payload))
 
 
 def to_arrow(blocks: Iterable[Block]) -> Iterator[pa.RecordBatch]:
@@ -71,12 +74,19 @@ def _joined(blocks: Iterable[Block]) -> Iterator[Block]:
 
 
 def _rows(blocks: Iterable[Block]) -> Iterator[list[tuple[int, str, bytes]]]:
+    _shorten_collections()
     rows, size = [], 0
     for bucket, kind, block in _joined(blocks):
-        rows.append((bucket, json.dumps(kind), to_bytes(block)))
+        rows.append((bucket, json.dumps(kind), to_bytes(packed(block))))
         size += len(rows[-1][2])
         if size >= _BATCH_BYTES:
             yield rows
             rows, size = [], 0
     if rows:
         yield rows
+
+
+@cache
+def _shorten_collections() -> None:
+    """After every task a worker collects garbage, and would go through all that it has imported."""
+    gc.freeze()

@@ -1,0 +1,45 @@
+"""A block comes off the wire as it went on, to the last bit."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from ndcg_spark.engines import wire
+from ndcg_spark.engines.packing import packed, unpacked
+from ndcg_spark.scoring.blocks import array_of, block_of
+
+ROWS = np.arange(3000)
+
+
+def there_and_back(block):
+    return unpacked(wire.from_bytes(wire.to_bytes(packed(block))))
+
+
+@pytest.mark.parametrize("last", [1, -128, 127, 128, 257, 0.5, -0.0, np.nan, np.inf, 2.0**64])
+def test_one_odd_number_at_the_end_survives(last):
+    values = np.append(ROWS[1:] % 4, float(last))
+    block = block_of({"flat": values, "matrix": np.column_stack([values, values[::-1]])})[5:]
+    found = there_and_back(block)
+    assert found.schema == block.schema
+    for name in block.schema.names:
+        assert array_of(found, name).tobytes() == array_of(block, name).tobytes()
+
+
+def test_every_kind_of_column_keeps_its_type_and_its_nulls():
+    texts = pa.array([f"é{row // 7 % 5}" for row in ROWS])
+    columns = {
+        "runs": texts,
+        "gaps": pa.array(texts.to_pylist(), mask=ROWS == 2000),
+        "distinct": pa.array(ROWS).cast(pa.string()),
+        "hashes": pa.array(ROWS % 3, mask=ROWS == 2000),
+        "flags": ROWS % 2 == 0,
+        "status": (ROWS % 4).astype(np.int8)[:, None],
+    } | {kind: (ROWS % 9).astype(kind) for kind in ("int32", "int64", "uint64")}
+    block = block_of(columns)[3:]
+    assert there_and_back(block).equals(block, check_metadata=True)
+
+
+def test_judgments_travel_in_about_nine_bytes_each():
+    queries = pa.array([f"query {row // 100}" for row in ROWS])
+    block = block_of({"query": queries, "document": ROWS.astype(np.uint64), "grade": ROWS % 4.0})
+    assert len(wire.to_bytes(packed(block))) < 10 * len(ROWS)
