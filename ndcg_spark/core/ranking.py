@@ -1,5 +1,6 @@
 """Many ranked lists in flat arrays, and the rules for their ties."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +22,8 @@ from ndcg_spark.core.gains import gains_of
 
 # Given a tie rule, some rows and each one's tie group, returns the order of those rows.
 TieBreak = Callable[[str, IntArray, IntArray], IntArray]
+
+_QUICK_AT = np.lib.NumpyVersion(np.__version__) >= "1.25.0"  # before it, ufunc.at loses to a sort
 
 
 @dataclass(frozen=True)
@@ -74,11 +77,36 @@ class Ranking:
 
 def rank(count: int, owner: IntArray, keys: Array) -> tuple[IntArray, Ranking]:
     """Rank each list by ascending key. Returns the rows in ranked order, and their ranking."""
-    order = order_within(owner, keys)
-    if (owner[1:] < owner[:-1]).any():
-        owner = np.repeat(np.arange(count), np.bincount(owner, minlength=count))
-    first = changes(owner)
-    return order, Ranking(count, owner, offsets(first), ~(changes(keys.take(order)) | first))
+    together = not (owner[1:] < owner[:-1]).any()
+    lists = owner if together else np.repeat(np.arange(count), np.bincount(owner, minlength=count))
+    first = changes(lists)
+    if together and ((keys[1:] >= keys[:-1]) | first[1:]).all():  # as a ranker writes them
+        order = np.arange(len(keys))
+    else:
+        order = order_within(owner, keys)
+        keys = keys.take(order)
+    return order, Ranking(count, lists, offsets(first), ~(changes(keys) | first))
+
+
+def rank_top(count: int, owner: IntArray, keys: FloatArray, depth: int) -> tuple[IntArray, Ranking]:
+    """As `rank`, but rows that can neither be in the first `depth` places nor tie there may go.
+
+    Some of each list's rows are dealt into piles. The best rows of the piles are distinct, so the
+    `depth`th best of those is no better than the list's own, and what is worse needs no sorting.
+    """
+    piles = 1 << (depth * 3 // 2).bit_length()
+    room = len(keys) // (max(count, 1) * piles)
+    if room < 3 or not _QUICK_AT:
+        return rank(count, owner, keys)
+    sample = slice(None, None, max(math.isqrt(room // 2), 1))
+    dealt = owner[sample] * piles
+    dealt |= np.arange(len(dealt)) & (piles - 1)
+    best = np.full(count * piles, np.inf)
+    np.minimum.at(best, dealt, np.ascontiguousarray(keys[sample]))
+    bounds = np.sort(best.reshape(count, piles), axis=1)[:, depth - 1]
+    rows = np.flatnonzero(keys <= bounds.take(owner))
+    order, ranking = rank(count, owner.take(rows), keys.take(rows))
+    return rows.take(order), ranking
 
 
 def top_rows(ranking: Ranking, depth: int, has_gaps: bool) -> IntArray:

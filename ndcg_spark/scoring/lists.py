@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ndcg_spark.core.arrays import Array, BoolArray, IntArray, changes, order_within, scan
-from ndcg_spark.core.ranking import Ranking, rank, top_rows
+from ndcg_spark.core.ranking import Ranking, rank, rank_top, top_rows
 from ndcg_spark.errors import InputError, quoted
 from ndcg_spark.scoring.blocks import array_of, has, only
 from ndcg_spark.scoring.job import Feed, Job, no_documents, no_row_order
@@ -55,7 +55,10 @@ def shortlists(job: Job, feed: Feed, rows: Rows, repeats: bool) -> Iterator[Shor
     block = rows.block
     for number in range(len(feed.score_names)):
         keys = _keys(feed, block, number)
-        order, ranking = rank(len(rows.queries), rows.owner, keys)
+        if job.depth and feed.order.startswith("score") and not (feed.ranks_must_agree or repeats):
+            order, ranking = rank_top(len(rows.queries), rows.owner, keys, job.depth)
+        else:
+            order, ranking = rank(len(rows.queries), rows.owner, keys)
         check = _Check(feed, rows, order, ranking)
         if feed.ranks_must_agree:
             check.scores_agree_with_ranks()
@@ -136,7 +139,10 @@ class _Check:
     ranking: Ranking
 
     def scores_agree_with_ranks(self) -> None:
-        ranks, (starts, _) = self._ranks(), self.ranking.groups
+        ranks = self._ranks()
+        if not ((ranks[1:] < ranks[:-1]) & (self.ranking.place[1:] > 0)).any():
+            return
+        starts, _ = self.ranking.groups
         least, most = np.minimum.reduceat(ranks, starts), np.maximum.reduceat(ranks, starts)
         contrary = (least[1:] < most[:-1]) & (self.ranking.place[starts[1:]] > 0)
         if contrary.any():

@@ -11,6 +11,9 @@ from hypothesis import strategies as st
 from ndcg_spark import Convention
 from ndcg_spark.scoring.exchange import Tuning
 from tests.generated import (
+    GRADES,
+    SCORES,
+    Case,
     assert_as_defined,
     conventions,
     evaluated,
@@ -144,3 +147,37 @@ def test_a_query_that_only_looks_whole_is_scored_whole(separate):
     case = case if separate else case.pooled()
     case.runs = {"results": case.runs["s0"]}
     assert_as_defined(report, case.expected([Convention()], [2]))
+
+
+def long_case(rng, in_order):
+    """Lists far longer than the cutoff, beside short ones, with many ties or few."""
+    scores = rng.choice([SCORES, range(4), range(30), range(10**6)])
+    runs, judged = {}, {}
+    for query in (f"q{number}" for number in range(8)):
+        documents = [f"d{number}" for number in range(rng.choice([1, 3, 40, 150, 300]))]
+        runs[query] = [(document, float(rng.choice(scores))) for document in documents]
+        if in_order:
+            runs[query].sort(key=lambda result: -result[1])
+        judged[query] = {
+            d: rng.choice(GRADES) for d in documents if d == "d0" or rng.random() < 0.6
+        }
+    return Case({"s0": runs}, judged)
+
+
+@given(
+    seeds, conventions, st.integers(1, 10), st.sampled_from(["", "ranked", "mixed"]), st.booleans()
+)
+def test_the_top_of_a_long_list_scores_as_defined(seed, convention, k, order, separate):
+    rng = random.Random(seed)
+    case = long_case(rng, in_order=order == "ranked")
+    rows = case.rows("s0", graded=not separate)
+    inputs = {
+        "results": {"s0": table(interleaved(rows, rng) if order == "mixed" else rows, ["system"])},
+        "judgments": table(case.judgments()) if separate else None,
+    }
+    top = evaluated(convention=convention, k=k, **inputs)
+    if convention.ties == "average":  # its definition tries every order, and there are too many
+        whole = evaluated(convention=convention, k=[k, "all"], **inputs).per_query
+        assert records(top.per_query) == records(whole[whole.k == k])
+    else:
+        assert_as_defined(top, case.expected([convention], [k]))
