@@ -23,6 +23,8 @@ class Shape:
     shuffled: bool = False
     tied: bool = False  # about ten distinct scores
     long_ids: bool = False  # URLs for documents, sentences for queries
+    number_ids: bool = False  # integers, as users and items have
+    ranked: bool = False  # best first, with a rank column beside the score
     separate: bool = False  # a fifth of the rows are judged, in a table of their own
     systems: int = 1  # score columns
     described: bool = False  # with a weight and a locale
@@ -66,14 +68,17 @@ def _files(shape: Shape) -> Iterator[pa.Table]:
                 "https://shop.example.com/catalogue/outdoor/footwear/products/item-",
             )
         columns = {
-            "query_id": _ids(prefixes[0], query),
-            "document_id": _ids(prefixes[1], document),
+            "query_id": query if shape.number_ids else _ids(prefixes[0], query),
+            "document_id": document if shape.number_ids else _ids(prefixes[1], document),
             "relevance": grade,
         }
         for system in range(shape.systems):
             score = grade * 0.5 + rng.normal(size=len(row))
             name = "score" if shape.systems == 1 else f"model_{system}"
             columns[name] = score.round() if shape.tied else score
+        if shape.ranked:
+            rank = row - np.append(0, ends)[query] + 1
+            columns |= {"rank": rank.astype(np.int32), "score": rng.random(len(row)) - rank}
         if shape.described:
             columns |= {"weight": 1.0 + query % 17, "locale": LOCALES.take(query % len(LOCALES))}
         yield pa.table(columns)

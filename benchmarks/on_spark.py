@@ -39,6 +39,8 @@ CASES = {
     "ties": ({"tied": True}, "Heavy ties", ""),
     "systems": ({"systems": 5}, "Five systems, as score columns", ""),
     "long-ids": ({"long_ids": True}, "Long text ids", ""),
+    "number-ids": ({"number_ids": True}, "Integer ids", ""),
+    "ranked": ({"ranked": True}, "In ranked order, with a rank column", ""),
     "small-files": ({"file_rows": 2000}, "Files of 2,000 rows", ""),
 }
 TEXT_SCHEMAS = {

@@ -58,5 +58,4 @@ def _local(given: Mapping[str, Any]) -> LocalEngine:
 
 def _bytes_in(inputs: Iterable[tuple[Any, str | None]]) -> int:
     paths = [local_path(data) or data for data, _ in inputs if isinstance(data, str)]
-    files = [file for path in paths for file in list_files(path)]
-    return sum(file.size * (5 if file.path.endswith(".gz") else 1) for file in files)
+    return sum(file.expanded_size for path in paths for file in list_files(path))

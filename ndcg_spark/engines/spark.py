@@ -18,10 +18,10 @@ from ndcg_spark.engines import Expand, spark_inputs, spark_scans, wire
 from ndcg_spark.engines.filesystems import discard
 from ndcg_spark.engines.frames import frame_of, spark_schema, table_of
 from ndcg_spark.engines.session import settings, ship_package
+from ndcg_spark.engines.spark_errors import failed_casts
 from ndcg_spark.engines.spark_shortcut import from_plain_files
-from ndcg_spark.engines.spark_tables import failed_casts
 from ndcg_spark.errors import InputError
-from ndcg_spark.inputs.batch import Request
+from ndcg_spark.inputs.batch import OtherColumns, Request
 from ndcg_spark.inputs.source import Source
 from ndcg_spark.scoring.blocks import Parts
 from ndcg_spark.scoring.exchange import KEPT, Work, merged, results_of, second_pass
@@ -64,8 +64,13 @@ class SparkEngine:
         return spark_inputs.open_input(self.spark, data, request, origin, where)
 
     def run(self, work: Work, sources: Sequence[Source], keep: bool = False) -> SparkOutcome:
+        try:
+            return self._run(work, [*map(from_plain_files, sources)], keep)
+        except OtherColumns:
+            return self._run(work, sources, keep)
+
+    def _run(self, work: Work, sources: Sequence[Source], keep: bool) -> SparkOutcome:
         run_id = uuid.uuid4().hex
-        sources = [*map(from_plain_files, sources)] if work.tuning.split_files else sources
 
         def gather(frames: Iterator[pd.DataFrame], _: str = run_id) -> Iterator[pd.DataFrame]:
             # The id makes each plan new, so that Spark never serves it from an earlier run's cache.

@@ -12,7 +12,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from ndcg_spark.engines.frames import column, spark_schema
-from ndcg_spark.engines.spark_tables import FILE, POSITION, refusals
+from ndcg_spark.engines.spark_errors import refusals
+from ndcg_spark.engines.spark_tables import FILE, POSITION
 from ndcg_spark.errors import InputError, quoted
 from ndcg_spark.inputs import values
 from ndcg_spark.inputs.batch import Batch

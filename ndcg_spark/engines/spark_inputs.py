@@ -12,13 +12,10 @@ from ndcg_spark.engines import spark_files
 from ndcg_spark.engines.filesystems import is_direct
 from ndcg_spark.engines.local import is_spark_frame
 from ndcg_spark.engines.session import is_local
+from ndcg_spark.engines.spark_columnar import columnar
+from ndcg_spark.engines.spark_errors import refusals
 from ndcg_spark.engines.spark_shortcut import with_plain_files
-from ndcg_spark.engines.spark_tables import (
-    columnar,
-    refusals,
-    scanned,
-    table_folder,
-)
+from ndcg_spark.engines.spark_tables import scanned, table_folder
 from ndcg_spark.errors import InputError
 from ndcg_spark.inputs import formats
 from ndcg_spark.inputs.batch import Request, Unsplittable

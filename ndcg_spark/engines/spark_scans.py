@@ -23,8 +23,8 @@ from ndcg_spark.engines.spark_filter import Reader
 from ndcg_spark.engines.spark_tables import FILE, POSITION, SPLIT, split_position, with_splits
 from ndcg_spark.inputs.batch import Batch, Request
 from ndcg_spark.inputs.files import OPENING_COST, File, Piece, share_out
+from ndcg_spark.inputs.runs import new_values
 from ndcg_spark.inputs.source import Source, read_pieces, read_table, wanted_columns
-from ndcg_spark.scoring.blocks import new_values
 from ndcg_spark.scoring.exchange import Work, first_pass
 
 LEAST_TASK_BYTES = 2**22  # a task costs about as much as reading this

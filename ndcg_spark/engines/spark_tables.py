@@ -1,74 +1,28 @@
-"""Inputs whose rows Spark itself scans: DataFrames, tables, and Parquet or ORC files."""
+"""Inputs whose rows Spark itself scans: DataFrames and tables."""
 
 import io
-import logging
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
-from dataclasses import replace
-from itertools import takewhile
+from contextlib import redirect_stdout, suppress
 from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
-from pyspark.errors import AnalysisException, ParseException, PySparkException
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_type
 from pyspark.sql.types import ArrayType, DataType, MapType, StructType, UserDefinedType
 
 from ndcg_spark.engines.frames import column
-from ndcg_spark.engines.session import settings
-from ndcg_spark.engines.spark_files import literal
-from ndcg_spark.errors import InputError, printable, quoted, without_credentials
+from ndcg_spark.engines.spark_errors import failed_casts, refusals
+from ndcg_spark.errors import InputError
 from ndcg_spark.inputs.batch import Batch, Request
-from ndcg_spark.inputs.files import File, shown
+from ndcg_spark.inputs.files import shown
 from ndcg_spark.inputs.memory import row_order
-from ndcg_spark.inputs.source import Source, empty_batch, estimated_rows
+from ndcg_spark.inputs.source import Source, empty_batch
 
 FILE, POSITION, SPLIT = "_ndcg_file", "_ndcg_position", "_ndcg_split"
 UNKNOWN_ROWS = 100_000_000
-_LEAST_BYTES_A_ROW = 6  # too many buckets cost little, and too few cost memory
-
-# What Spark says when its executors cannot read the files' footers, and what that means.
-_FOOTER_FAULTS = {
-    "FileNotFoundException|NoSuchFileException": "the driver listed files that a worker cannot "
-    "find.\nPut them where every executor can read them, such as hdfs:// or s3a://.",
-    "(?i)conflicting.(directory|partition)": "its key=value folders are not laid out alike.\n"
-    "Give one table's folder at a time.",
-    "CANNOT_MERGE|Failed merging": "its files give one column different types.\n"
-    "Write them again with the same types.",
-    "CANNOT_READ_FILE_FOOTER|not a Parquet file|Could not read footer": "one of its files is "
-    "damaged, or is of another format.\nWrite it again, or move it away.",
-}
-
-
-@contextmanager
-def refusals(origin: str) -> Iterator[None]:
-    """Spark's objections to a table or a filter are bad input too."""
-    before = logging.root.manager.disable
-    logging.disable(max(before, logging.ERROR))  # PySpark 4 logs each one, with a JVM stack trace
-    try:
-        yield
-    except (AnalysisException, ParseException) as error:
-        cause = re.split(r"\n|;| SQLSTATE", str(error).strip())[0]
-        raise InputError(f"{origin}: {printable(without_credentials(cause))[:400]}") from None
-    finally:
-        logging.disable(before)
-
-
-@contextmanager
-def failed_casts() -> Iterator[None]:
-    """A filter that compares text with a number fails only once Spark meets such a row."""
-    try:
-        yield
-    except Exception as error:
-        if not (cause := re.search(r"\[CAST_INVALID_INPUT\] (.*?) because", str(error))):
-            raise
-        raise InputError(
-            f"Spark could not apply a filter or a cast: {printable(cause[1])[:200]}.\n"
-            "Compare text with text in quotes, as in --where \"query = '7'\"."
-        ) from None
+LEAST_BYTES_A_ROW = 6  # too many buckets cost little, and too few cost memory
 
 
 def scanned(
@@ -120,7 +74,7 @@ def _estimated_rows(frame: DataFrame) -> int:
     pattern = r"(?:Relation|Range|RDD).*Statistics\(sizeInBytes=([\d.E+]+) (\w)"
     leaves = re.findall(pattern, plan.getvalue().partition("== Physical Plan")[0])
     size = sum(float(number) * 1024 ** "BKMGTPE".index(unit) for number, unit in leaves)
-    rows = int(size // _LEAST_BYTES_A_ROW) + 1 if 0 < size < 2**50 else UNKNOWN_ROWS
+    rows = int(size // LEAST_BYTES_A_ROW) + 1 if 0 < size < 2**50 else UNKNOWN_ROWS
     multiplies = re.search(r"- (Join|Generate) |^(Join|Generate) ", plan.getvalue(), re.MULTILINE)
     return max(rows, UNKNOWN_ROWS) if multiplies else rows
 
@@ -141,83 +95,14 @@ def table_folder(
     return scanned(frame, request, shown(path), where)
 
 
-def columnar(
-    spark: SparkSession,
-    kind: str,
-    path: str,
-    files: list[File],
-    request: Request,
-    where: str | None,
-) -> Source:
-    origin = shown(path).removeprefix("file:")
-    ids_stay_text = {"spark.sql.sources.partitionColumnTypeInference.enabled": "false"}
-    with refusals(origin), settings(spark, ids_stay_text):
-        reader = spark.read.format(kind).option("mergeSchema", "true")
-        nested = not any(file.partitions for file in files)
-        paths = [path]
-        if not nested and re.search(r"(?<!\\)[*?\[{]", path) and (base := _base_of(files)):
-            # Spark would take each match for a table, and drop the folders that the glob spans.
-            reader, paths = reader.option("basePath", base), [literal(file.path) for file in files]
-        try:
-            frame = reader.option("recursiveFileLookup", nested).load(paths)
-            _ = frame.schema
-        except Exception as error:
-            for sign, meaning in _FOOTER_FAULTS.items():
-                if re.search(sign, str(error)):
-                    raise InputError(f"{origin}: {meaning}") from None
-            raise
-        position = F.col("_metadata.row_index") if kind == "parquet" else split_position()
-        file = F.xxhash64("_metadata.file_path")
-        ordered = frame.select("*", file.alias(FILE), position.alias(POSITION))
-        source = scanned(ordered, request, origin, where, estimated_rows(files, _LEAST_BYTES_A_ROW))
-        from_folders = tuple({key for file in files for key, _ in file.partitions})
-        first = replace(source.first, constants=from_folders)
-        if len(files) > 1:
-            with failed_casts():
-                _check_columns(frame.where(where) if where else frame, kind, first)
-        return replace(source, first=first)
-
-
-def _base_of(files: list[File]) -> str:
-    """The folder above the key=value folders."""
-    folders = [file.path.split("/") for file in files]
-    keys = {key for file in files for key, _ in file.partitions}
-    common = takewhile(lambda parts: len(set(parts)) == 1, zip(*folders, strict=False))
-    return "/".join(
-        takewhile(lambda name: name.partition("=")[0] not in keys, (p[0] for p in common))
-    )
-
-
-def _check_columns(frame: DataFrame, kind: str, first: Batch) -> None:
-    """Spark reads a column that a file lacks as empty, which for a grade would pass as unjudged."""
-    roles = first.roles
-    may_be_empty = (*roles["relevance"], *roles["ideal"], *roles.slices.values())
-    if not (names := sorted({c.parent for c in may_be_empty} - set(first.constants))):
-        return
-    filled = [F.count(column(name)) for name in names]
-    by_file = frame.groupBy(F.col("_metadata.file_path").alias("path"))
-    counts = by_file.agg(F.array_min(F.array(*filled)).alias("filled"))
-    for path in sorted(unquote(row.path) for row in counts.where("filled = 0").collect()):
-        has = {
-            name.lower()
-            for name in frame.sparkSession.read.format(kind).load(literal(path)).columns
-        }
-        if lacking := [name for name in names if name.lower() not in has]:
-            raise InputError(
-                f"{shown(path)} has no column {quoted(lacking[0])}, but other files have.\n"
-                "Give every part of an input the same columns."
-            )
-
-
 def with_splits(frame: DataFrame) -> DataFrame:
     """Add a column that changes where a task goes on to another file, if Spark can tell.
 
     Spark packs files by size, so there a query may be cut off in the middle of a batch. Missing
     such a place costs a second scan, and never changes the result.
     """
-    split = F.hash(F.input_file_block_start(), F.input_file_block_length())
     with suppress(InputError), refusals("Spark"):  # as it does for a join of two scans
-        marked = frame.withColumn(SPLIT, split)
+        marked = frame.withColumn(SPLIT, F.input_file_block_length())
         _ = marked.schema
         return marked
     return frame

@@ -11,8 +11,16 @@ from ndcg_spark.inputs.options import ReadOptions, plain
 from ndcg_spark.inputs.roles import Roles, resolve
 
 
-class Unsplittable(InputError):
+class Misread(InputError):
+    """The way of reading did not suit the input, so any other fault in that run may be false."""
+
+
+class Unsplittable(Misread):
     """A piece of an input cannot be read alone. The job starts again, and does not cut it up."""
+
+
+class OtherColumns(Misread):
+    """A file lacks the columns of the DataFrame that it stands in for. Spark must scan that."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,7 @@ class Request:
             types = {field.name: str(field.type).removeprefix("large_") for field in schema}
             for name in self.first.roles.parents:
                 if types.get(name) != str(self.first.table.schema.field(name).type):
-                    raise Unsplittable(origin)
+                    raise OtherColumns(origin)
             return self.first.roles
         options = replace(self.options, columns={}) if named_by_us else self.options
         key = (tuple(schema.names), tuple(schema.types), named_by_us)  # most files are alike

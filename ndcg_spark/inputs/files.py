@@ -35,6 +35,11 @@ class File:
     def name(self) -> str:
         return shown(self.given or self.path)
 
+    @property
+    def expanded_size(self) -> int:
+        """A guess at its size once it is unzipped."""
+        return self.size * (5 if self.path.endswith(".gz") else 1)
+
     def open(self) -> pa.NativeFile:
         if self.content is not None:
             return pa.BufferReader(self.content)

@@ -1,8 +1,9 @@
 """Raw batches become typed rows here, and every check of a single row is made here.
 
-Typed rows have `query` (text) and, as the job needs them: `document` (a hash), `name` (the
-document's text), `grade` and `ideal` (NaN where empty), `score0`... (one for each score column),
-`rank`, `file` and `position` (the input order), `system`, `weight` and `slice0`...
+Typed rows have `query` (text; a dictionary of it, where it lies in runs) and, as the job needs
+them: `document` (a hash), `name` (the document's text), `grade` and `ideal` (NaN where empty),
+`score0`... (one for each score column), `rank`, `file` and `position` (the input order), `system`,
+`weight` and `slice0`...
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -22,6 +23,7 @@ from ndcg_spark.inputs.batch import Batch
 from ndcg_spark.inputs.hashing import hash_text
 from ndcg_spark.inputs.options import EVERY_GRADE, ReadOptions
 from ndcg_spark.inputs.roles import Column
+from ndcg_spark.inputs.runs import repeated, run_starts
 from ndcg_spark.inputs.values import NOT_A_NUMBER, BadValue, refuse
 
 LARGEST_WEIGHT = 1e100
@@ -62,8 +64,7 @@ def typed(
         refuse(found > LARGEST_WEIGHT, f"is above {LARGEST_WEIGHT:g}.\nRescale the weights.")
         return found + 0.0
 
-    keys = [read("query", column, values.ids) for column in roles["query"]]
-    rows: dict[str, Any] = {"query": values.composite(keys) if keys else pa.repeat("list", size)}
+    rows: dict[str, Any] = {"query": _queries(batch)}
     if "document" in keep:
         names = read("document", roles["document"][0], values.ids)
         rows["document"] = hash_text(names)
@@ -87,6 +88,22 @@ def typed(
     if "position" in keep and batch.order:
         rows["file"], rows["position"] = batch.order()
     return pa.RecordBatch.from_pydict(rows)
+
+
+def _queries(batch: Batch) -> pa.Array:
+    columns, size = batch.roles["query"], batch.table.num_rows
+    if not columns:
+        return pa.repeat("list", size)
+    raws = [batch.table.column(column.path) for column in columns]
+    starts, keys = run_starts(*raws), []
+    for column, raw in zip(columns, raws, strict=True):
+        try:
+            keys.append(values.ids(raw if starts is None else raw.take(starts)))
+        except BadValue as bad:
+            bad.row = bad.row if starts is None else int(starts[bad.row])
+            raise _error(batch, "query", column, raw, bad) from None
+    queries = values.composite(keys)
+    return queries if starts is None else repeated(queries, starts, size)
 
 
 def without_items(batch: Batch) -> Batch | None:

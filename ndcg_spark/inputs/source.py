@@ -92,8 +92,7 @@ def rows_by_footer(files: Sequence[File]) -> int:
 
 
 def estimated_rows(files: Sequence[File], bytes_a_row: float | None = None) -> int:
-    sizes = (file.size * (4 if file.path.endswith(".gz") else 1) for file in files)
-    return int(sum(sizes) / (bytes_a_row or BYTES_A_ROW)) + 1
+    return int(sum(file.expanded_size for file in files) / (bytes_a_row or BYTES_A_ROW)) + 1
 
 
 def empty(origin: str) -> InputError:

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ndcg_spark.core.arrays import Array, BoolArray, IntArray
-from ndcg_spark.inputs.values import flags
+from ndcg_spark.core.arrays import Array, IntArray
+from ndcg_spark.inputs.runs import run_starts, written_out
 
 Kind = tuple[str, ...]  # what a block holds, such as ("rows", "0", "")
 Parts = Mapping[Kind, pa.RecordBatch]
@@ -37,6 +37,11 @@ def with_columns(block: pa.RecordBatch, **columns: Any) -> pa.RecordBatch:
     return block_of(dict(zip(block.schema.names, block.columns, strict=True)) | columns)
 
 
+def in_full(block: pa.RecordBatch) -> pa.RecordBatch:
+    """With the query's text in every row, where typed rows may have it once a run."""
+    return with_columns(block, query=written_out(block.column("query")))
+
+
 def only(block: pa.RecordBatch, names: Sequence[str]) -> pa.RecordBatch:
     return block.select([name for name in names if name in block.schema.names])
 
@@ -54,16 +59,9 @@ def concat(blocks: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
     )
 
 
-def new_values(column: pa.Array) -> BoolArray:
-    """Mark the first row of each run of equal values."""
-    marks = np.ones(len(column), dtype=bool)
-    marks[1:] = flags(pc.not_equal(column[1:], column[:-1]))
-    return marks
-
-
 def encode(columns: Sequence[pa.StringArray]) -> tuple[pa.StringArray, list[IntArray]]:
     """The distinct texts of all the columns, and each column as numbers into them."""
-    firsts = [_run_starts(column) for column in columns]
+    firsts = [run_starts(column) for column in columns]
     heads = [c if f is None else c.take(f) for c, f in zip(columns, firsts, strict=True)]
     encoded = pa.concat_arrays([pa.array([], pa.string()), *heads]).dictionary_encode()
     codes = np.split(encoded.indices.to_numpy().astype(np.int64), np.cumsum([*map(len, heads)]))
@@ -71,16 +69,6 @@ def encode(columns: Sequence[pa.StringArray]) -> tuple[pa.StringArray, list[IntA
         code if first is None else np.repeat(code, np.diff(first, append=len(column)))
         for column, first, code in zip(columns, firsts, codes, strict=False)
     ]
-
-
-def lies_in_runs(column: pa.Array) -> bool:
-    """A guess from the first rows, which may choose a method but never an answer."""
-    head = column[:512]
-    return bool(new_values(head).sum() * 2 <= len(head))
-
-
-def _run_starts(column: pa.Array) -> IntArray | None:
-    return np.flatnonzero(new_values(column)) if lies_in_runs(column) else None
 
 
 def find(texts: pa.StringArray, among: pa.StringArray) -> IntArray:

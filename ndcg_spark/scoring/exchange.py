@@ -15,10 +15,11 @@ import pyarrow.compute as pc
 
 from ndcg_spark.core.arrays import order_by
 from ndcg_spark.errors import InputError, quoted
-from ndcg_spark.inputs.batch import Batch, Unsplittable
+from ndcg_spark.inputs.batch import Batch, Misread
 from ndcg_spark.inputs.hashing import hash_text
+from ndcg_spark.inputs.runs import run_starts
 from ndcg_spark.scoring import totals
-from ndcg_spark.scoring.blocks import Kind, Parts, block_of, concat, has, lies_in_runs, new_values
+from ndcg_spark.scoring.blocks import Kind, Parts, block_of, concat, has
 
 LONGEST_QUERY = 10_000_000  # rows, for one system; a query is scored in one worker's memory
 FEW = 25  # the examples that reach the driver, of each kind
@@ -144,7 +145,7 @@ def least(block: pa.RecordBatch, count: int = FEW) -> pa.RecordBatch:
 
 def _fault(error: InputError, precedence: str) -> Output:
     """A fault in reading leaves lists incomplete, so it outranks any fault found in a list."""
-    key = "0" if isinstance(error, Unsplittable) else precedence
+    key = "0" if isinstance(error, Misread) else precedence
     return (FAULT,), pa.RecordBatch.from_pydict({"key": [key], "error": [pickle.dumps(error)]})
 
 
@@ -153,8 +154,7 @@ def _by_bucket(block: pa.RecordBatch, buckets: int) -> Iterator[tuple[int, pa.Re
         yield from ((bucket, block) for bucket in range(buckets))
         return
     queries, repeats = block.column("query"), None
-    if lies_in_runs(queries):
-        starts = np.flatnonzero(new_values(queries))
+    if (starts := run_starts(queries)) is not None:
         queries, repeats = queries.take(starts), np.diff(starts, append=block.num_rows)
     bucket = hash_text(queries) >> np.uint64(32)
     bucket *= np.uint64(buckets)

@@ -44,6 +44,11 @@ class Feed:
         names = ["name"] if {"name", "document"} <= self.keep else []
         return [*fields, *scores, *names]
 
+    @property
+    def described(self) -> list[str]:
+        """The fields that speak of a query as a whole."""
+        return [name for name in sorted(self.keep) if name.startswith(("weight", "slice"))]
+
     def systems(self, value: str) -> list[str]:
         """The system for each score column, in the rows whose system column holds `value`."""
         return ["/".join(filter(None, [value or self.name, score])) for score in self.score_names]

@@ -5,20 +5,14 @@ from collections.abc import Generator, Iterator
 import numpy as np
 import pyarrow as pa
 
-from ndcg_spark.core.arrays import BoolArray, changes, runs
+from ndcg_spark.core.arrays import IntArray, changes, runs
 from ndcg_spark.errors import InputError
 from ndcg_spark.inputs.batch import Batch
 from ndcg_spark.inputs.hashing import hash_text
 from ndcg_spark.inputs.rows import typed, without_items
+from ndcg_spark.inputs.runs import new_values, written_out
 from ndcg_spark.scoring import totals
-from ndcg_spark.scoring.blocks import (
-    block_of,
-    concat,
-    has,
-    new_values,
-    only,
-    with_columns,
-)
+from ndcg_spark.scoring.blocks import block_of, concat, has, in_full, only, with_columns
 from ndcg_spark.scoring.exchange import Output, Tuning, counted
 from ndcg_spark.scoring.job import Feed, Job, check_systems
 from ndcg_spark.scoring.judgments import Rows
@@ -27,61 +21,50 @@ from ndcg_spark.scoring.scores import Scorer, self_judged
 
 
 def spread(job: Job, tuning: Tuning, number: int, batches: Iterator[Batch]) -> Iterator[Output]:
-    feed, tag = job.feeds[number], str(number)
+    feed, tag, described = job.feeds[number], str(number), job.feeds[number].described
     in_place = tuning.in_place and (job.shares_rows or (job.separate and bool(job.depth)))
-    described = [name for name in sorted(feed.keep) if name.startswith(("weight", "slice"))]
     systems: dict[str, None] = {}
     count = 0
-    empty: list[pa.RecordBatch] = []
-
-    def noting_empty_lists() -> Iterator[Batch]:
-        for batch in batches:
-            if lists := without_items(batch):
-                empty.append(typed(lists, [*described, "system"], job.options, job.conventions))
-            yield batch
-
-    def noted() -> Iterator[Output]:
-        while empty:
-            rows = empty.pop()
-            if has(rows, "system"):
-                systems.update(dict.fromkeys(rows["system"].unique().to_pylist()))
-            if described and all(has(rows, name) for name in described):
-                yield ("described", tag), only(rows, ["query", *described])
-
-    for rows, seams in _typed_rows(job, feed, noting_empty_lists(), tuning.batch_rows):
-        yield from noted()
-        count += rows.num_rows
-        if described or feed.purpose == "queries":
+    for rows, seams in _typed_rows(job, feed, batches, tuning.batch_rows):
+        if has(rows, "system"):
+            systems |= dict.fromkeys(rows["system"].unique().to_pylist())
+            check_systems(list(systems))
+        if (described or feed.purpose == "queries") and all(has(rows, f) for f in described):
             yield ("described", tag), _without_runs(only(rows, ["query", *described]))
+        if seams is None:
+            continue
+        count += rows.num_rows
         rows = only(rows, [name for name in rows.schema.names if name not in described])
         if feed.purpose == "judgments":
-            yield ("judgments",), rows
+            yield ("judgments",), in_full(rows)
         elif feed.has_results:
             for system, part, its_seams in _by_system(rows, seams):
-                systems[system] = None
                 if in_place:
                     part = yield from _in_place(job, feed, (tag, system), part, its_seams)
-                yield ("rows", tag, system), part
-            check_systems(list(systems))
-    yield from noted()
+                yield ("rows", tag, system), in_full(part)
     yield counted(count, "rows", tag)
-    if "system" in feed.keep and systems:  # every bucket must know whose queries can be missing
+    if systems:  # every bucket must know whose queries can be missing
         yield ("systems", tag), block_of({"system": list(systems)})
 
 
 def _typed_rows(
     job: Job, feed: Feed, batches: Iterator[Batch], least: int
-) -> Iterator[tuple[pa.RecordBatch, BoolArray]]:
-    """Join small batches, as small files give, and mark the rows at the seams between them."""
+) -> Iterator[tuple[pa.RecordBatch, IntArray | None]]:
+    """Join small batches, as small files give, and list the rows at the seams between them.
 
-    def joined() -> tuple[pa.RecordBatch, BoolArray]:
-        seams, ends = np.zeros(size, dtype=bool), np.cumsum([*map(len, held[:-1])], dtype=np.int64)
-        seams[ends - 1] = seams[ends] = True
-        return concat(held), seams
+    Lists that have no items come on their own, with None for the seams.
+    """
+
+    def joined() -> tuple[pa.RecordBatch, IntArray]:
+        ends = np.cumsum([*map(len, held[:-1])], dtype=np.int64)
+        rows = concat([*map(in_full, held)]) if len(held) > 1 else held[0]
+        return rows, np.append(ends - 1, ends)
 
     held: list[pa.RecordBatch] = []
     size = 0
     for batch in batches:
+        if empty := without_items(batch):
+            yield typed(empty, [*feed.described, "system"], job.options, job.conventions), None
         if (rows := typed(batch, feed.keep, job.options, job.conventions)).num_rows:
             held.append(rows)
             size += rows.num_rows
@@ -93,25 +76,25 @@ def _typed_rows(
 
 
 def _by_system(
-    rows: pa.RecordBatch, seams: BoolArray
-) -> Iterator[tuple[str, pa.RecordBatch, BoolArray]]:
+    rows: pa.RecordBatch, seams: IntArray
+) -> Iterator[tuple[str, pa.RecordBatch, IntArray]]:
     if not has(rows, "system"):
         yield "", rows, seams
         return
-    check_systems(rows.column("system").unique()[: 10**4].to_pylist())
     names, order, starts = totals.groups_of(rows.column("system"))
     rows = only(rows, [name for name in rows.schema.names if name != "system"])
     for name, own in zip(names.to_pylist(), np.split(order, starts[1:]), strict=True):
-        yield name, rows if len(names) == 1 else rows.take(own), seams[own]
+        part = rows if len(names) == 1 else rows.take(own)
+        yield name, part, np.flatnonzero(np.isin(own, seams))
 
 
 def _without_runs(block: pa.RecordBatch) -> pa.RecordBatch:
     first = np.logical_or.reduce([new_values(column) for column in block.columns])
-    return block.take(np.flatnonzero(first))
+    return in_full(block.take(np.flatnonzero(first)))
 
 
 def _in_place(
-    job: Job, feed: Feed, tag: tuple[str, str], block: pa.RecordBatch, seams: BoolArray
+    job: Job, feed: Feed, tag: tuple[str, str], block: pa.RecordBatch, seams: IntArray
 ) -> Generator[Output, None, pa.RecordBatch]:
     """Work on the queries inside a batch as if each were whole, and return the rows left over.
 
@@ -121,16 +104,16 @@ def _in_place(
     starts, sizes = runs(new_values(block.column("query")))
     if len(starts) < 3 or len(starts) * 3 > block.num_rows * 2:
         return block
-    queries = block.column("query").take(starts)
+    queries = written_out(block.column("query").take(starts))
     inside = np.ones(len(starts), dtype=bool)
-    inside[[0, -1]] = inside[np.searchsorted(starts, np.flatnonzero(seams), "right") - 1] = False
+    inside[[0, -1]] = inside[np.searchsorted(starts, seams, "right") - 1] = False
     hashes = hash_text(queries)
     if not changes(np.sort(np.append(hashes[inside], np.unique(hashes[~inside])))).all():
         return block
 
     if inside[1:-1].all():
         inner = block.slice(starts[1], starts[-1] - starts[1])
-        rest = concat([block.slice(0, starts[1]), block.slice(starts[-1])])
+        rest = concat([in_full(block.slice(0, starts[1])), in_full(block.slice(starts[-1]))])
     else:
         marks = np.repeat(inside, sizes)
         inner, rest = block.filter(pa.array(marks)), block.filter(pa.array(~marks))

@@ -1,7 +1,9 @@
 """Parquet and ORC, split at row groups and stripes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -36,7 +38,10 @@ def bytes_a_row(file: File) -> float | None:
 def _parquet(scan: Scan, stream: pa.NativeFile) -> Iterator[Batch]:
     from pyarrow.parquet import ParquetFile
 
-    file = ParquetFile(stream, buffer_size=2**20, coerce_int96_timestamp_unit="us")
+    opened = partial(
+        ParquetFile, stream, buffer_size=2**20, pre_buffer=False, coerce_int96_timestamp_unit="us"
+    )
+    file = opened()
     if not file.metadata.num_rows:
         return
     schema = file.schema_arrow
@@ -45,12 +50,30 @@ def _parquet(scan: Scan, stream: pa.NativeFile) -> Iterator[Batch]:
     groups = _within(scan, sizes)
     position = sum(sizes[: groups[0]]) if groups else 0
     names = [schema.names[i] for i in wanted]
+    step, queries = scan.request.rows_for(roles), {column.path for column in roles["query"]}
     for group in groups:
-        for rows in file.iter_batches(
-            scan.request.rows_for(roles), [group], names, use_threads=False
-        ):
+        in_runs = (
+            _stored_in_runs(file.metadata.row_group(group), queries)
+            if sizes[group] > step // 2
+            else []
+        )
+        reader = opened(metadata=file.metadata, read_dictionary=in_runs) if in_runs else file
+        for rows in reader.iter_batches(step, [group], names, use_threads=False):
             yield scan.batch(rows, roles, position)
             position += rows.num_rows
+
+
+def _stored_in_runs(group: Any, names: Collection[str]) -> list[str]:
+    """The text columns that take under a byte a row. They are far quicker read as dictionaries."""
+    chunks = (group.column(number) for number in range(group.num_columns))
+    return [
+        chunk.path_in_schema
+        for chunk in chunks
+        if chunk.path_in_schema in names
+        and chunk.physical_type == "BYTE_ARRAY"
+        and chunk.has_dictionary_page
+        and chunk.total_uncompressed_size < group.num_rows
+    ]
 
 
 def _orc(scan: Scan, stream: pa.NativeFile) -> Iterator[Batch]:

@@ -1,0 +1,105 @@
+"""Parquet and ORC files through Spark's own scan: those behind a URI or a filter."""
+
+import re
+from dataclasses import replace
+from itertools import takewhile
+from urllib.parse import unquote
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from ndcg_spark.engines.frames import column
+from ndcg_spark.engines.session import settings
+from ndcg_spark.engines.spark_errors import failed_casts, refusals
+from ndcg_spark.engines.spark_files import literal
+from ndcg_spark.engines.spark_tables import (
+    FILE,
+    LEAST_BYTES_A_ROW,
+    POSITION,
+    scanned,
+    split_position,
+)
+from ndcg_spark.errors import InputError, quoted
+from ndcg_spark.inputs.batch import Batch, Request
+from ndcg_spark.inputs.files import File, shown
+from ndcg_spark.inputs.source import Source, estimated_rows
+
+# What Spark says when its executors cannot read the files' footers, and what that means.
+_FOOTER_FAULTS = {
+    "FileNotFoundException|NoSuchFileException": "the driver listed files that a worker cannot "
+    "find.\nPut them where every executor can read them, such as hdfs:// or s3a://.",
+    "(?i)conflicting.(directory|partition)": "its key=value folders are not laid out alike.\n"
+    "Give one table's folder at a time.",
+    "CANNOT_MERGE|Failed merging": "its files give one column different types.\n"
+    "Write them again with the same types.",
+    "CANNOT_READ_FILE_FOOTER|not a Parquet file|Could not read footer": "one of its files is "
+    "damaged, or is of another format.\nWrite it again, or move it away.",
+}
+
+
+def columnar(
+    spark: SparkSession,
+    kind: str,
+    path: str,
+    files: list[File],
+    request: Request,
+    where: str | None,
+) -> Source:
+    origin = shown(path).removeprefix("file:")
+    ids_stay_text = {"spark.sql.sources.partitionColumnTypeInference.enabled": "false"}
+    with refusals(origin), settings(spark, ids_stay_text):
+        reader = spark.read.format(kind).option("mergeSchema", "true")
+        nested = not any(file.partitions for file in files)
+        paths = [path]
+        if not nested and re.search(r"(?<!\\)[*?\[{]", path) and (base := _base_of(files)):
+            # Spark would take each match for a table, and drop the folders that the glob spans.
+            reader, paths = reader.option("basePath", base), [literal(file.path) for file in files]
+        try:
+            frame = reader.option("recursiveFileLookup", nested).load(paths)
+            _ = frame.schema
+        except Exception as error:
+            for sign, meaning in _FOOTER_FAULTS.items():
+                if re.search(sign, str(error)):
+                    raise InputError(f"{origin}: {meaning}") from None
+            raise
+        position = F.col("_metadata.row_index") if kind == "parquet" else split_position()
+        file = F.xxhash64("_metadata.file_path")
+        ordered = frame.select("*", file.alias(FILE), position.alias(POSITION))
+        source = scanned(ordered, request, origin, where, estimated_rows(files, LEAST_BYTES_A_ROW))
+        from_folders = tuple({key for file in files for key, _ in file.partitions})
+        first = replace(source.first, constants=from_folders)
+        if len(files) > 1:
+            with failed_casts():
+                _check_columns(frame.where(where) if where else frame, kind, first)
+        return replace(source, first=first)
+
+
+def _base_of(files: list[File]) -> str:
+    """The folder above the key=value folders."""
+    folders = [file.path.split("/") for file in files]
+    keys = {key for file in files for key, _ in file.partitions}
+    common = takewhile(lambda parts: len(set(parts)) == 1, zip(*folders, strict=False))
+    return "/".join(
+        takewhile(lambda name: name.partition("=")[0] not in keys, (p[0] for p in common))
+    )
+
+
+def _check_columns(frame: DataFrame, kind: str, first: Batch) -> None:
+    """Spark reads a column that a file lacks as empty, which for a grade would pass as unjudged."""
+    roles = first.roles
+    may_be_empty = (*roles["relevance"], *roles["ideal"], *roles.slices.values())
+    if not (names := sorted({c.parent for c in may_be_empty} - set(first.constants))):
+        return
+    filled = [F.count(column(name)) for name in names]
+    by_file = frame.groupBy(F.col("_metadata.file_path").alias("path"))
+    counts = by_file.agg(F.array_min(F.array(*filled)).alias("filled"))
+    for path in sorted(unquote(row.path) for row in counts.where("filled = 0").collect()):
+        has = {
+            name.lower()
+            for name in frame.sparkSession.read.format(kind).load(literal(path)).columns
+        }
+        if lacking := [name for name in names if name.lower() not in has]:
+            raise InputError(
+                f"{shown(path)} has no column {quoted(lacking[0])}, but other files have.\n"
+                "Give every part of an input the same columns."
+            )
