@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -46,24 +47,25 @@ class Evaluation:
     def read(self, table: str) -> pa.Table:
         """One of the tables that do not grow with the queries."""
         assert table not in LARGE_TABLES
-        rows = self._read(table)
-        self.check_count(table, 0 if rows is None else rows.num_rows)
-        return TABLES[table].empty_table() if rows is None else rows.select(TABLES[table].names)
+        with _reading(self.store, table, self.id) as folder:
+            rows = self._own(table, self.store.read(folder))
+        self.check_count(table, rows.num_rows)
+        return rows
 
     def count(self, table: str) -> int:
         """The rows in a table's files, from their footers."""
-        return self.store.count(folder_of(table, self.id))
+        with _reading(self.store, table, self.id) as folder:
+            return self.store.count(folder)
 
     def batches(self, table: str) -> Iterator[pa.RecordBatch]:
         """Any table, a part at a time, with `evaluation_id` as its first column."""
         found = 0
-        for batch in self.store.batches(folder_of(table, self.id)):
-            batch = batch.filter(pc.equal(batch[ATTEMPT], self.row[ATTEMPT]))
-            found += batch.num_rows
-            columns = {name: batch[name] for name in TABLES[table].names}
-            yield pa.RecordBatch.from_pydict(
-                {"evaluation_id": pa.repeat(self.id, len(batch)), **columns}
-            )
+        with _reading(self.store, table, self.id) as folder:
+            for batch in self.store.batches(folder):
+                rows = self._own(table, pa.Table.from_batches([batch]))
+                found += rows.num_rows
+                ids = pa.repeat(self.id, rows.num_rows)
+                yield from rows.add_column(0, "evaluation_id", ids).to_batches()
         self.check_count(table, found)
 
     def check_count(self, table: str, found: int) -> None:
@@ -73,9 +75,11 @@ class Evaluation:
                 f"{found:,} rows of {expected:,}.\nRun that evaluation again."
             )
 
-    def _read(self, table: str) -> pa.Table | None:
-        rows = _read(self.store, table, self.id)
-        return None if rows is None else rows.filter(pc.equal(rows[ATTEMPT], self.row[ATTEMPT]))
+    def _own(self, table: str, rows: pa.Table | None) -> pa.Table:
+        """Without the rows of other attempts, or of files that are not ours."""
+        if rows is None or ATTEMPT not in rows.column_names:
+            return TABLES[table].empty_table()
+        return rows.filter(pc.equal(rows[ATTEMPT], self.row[ATTEMPT])).select(TABLES[table].names)
 
 
 def check_id(value: object, flag: str = "--id") -> str:
@@ -99,10 +103,12 @@ def ids_in(store: Store) -> list[str]:
 
 
 def finished(store: Store, evaluation_id: str) -> Evaluation | None:
-    rows = _read(store, "evaluations", evaluation_id)
-    if rows is None or not rows.num_rows:
+    with _reading(store, "evaluations", evaluation_id) as folder:
+        table = store.read(folder)
+        rows = [] if table is None else [r for r in table.to_pylist() if r.get("format_version")]
+    if not rows:
         return None
-    row = max(rows.to_pylist(), key=lambda row: (row["format_version"], row.get(ATTEMPT, "")))
+    row = max(rows, key=lambda row: (row["format_version"], row.get(ATTEMPT, "")))
     if row["format_version"] > FORMAT_VERSION:
         raise InputError(
             f"{store.name}: evaluation {evaluation_id} is stored in format version "
@@ -141,11 +147,20 @@ def previous(store: Store, evaluation_id: str) -> Evaluation:
     )
 
 
-def _read(store: Store, table: str, evaluation_id: str) -> pa.Table | None:
+@contextmanager
+def _reading(store: Store, table: str, evaluation_id: str) -> Iterator[str]:
+    """Gives a table's folder, and words the failures that are the fault of its files."""
+    folder = folder_of(table, evaluation_id)
     try:
-        return store.read(folder_of(table, evaluation_id))
-    except (pa.ArrowInvalid, FileNotFoundError):
+        yield folder
+    except PermissionError:
+        raise InputError(f"{store.name}/{folder} cannot be read: permission denied.") from None
+    except (pa.ArrowException, UnicodeError, OSError) as error:
+        # Arrow reports a corrupt page as a bare OSError. A disk's has a number, Hadoop's a cause.
+        from_storage = getattr(error, "errno", None) or error.__cause__
+        if from_storage and not isinstance(error, FileNotFoundError):
+            raise
         raise InputError(
-            f"{store.name}/{folder_of(table, evaluation_id)} is damaged, or is being replaced.\n"
+            f"{store.name}/{folder} is damaged, or is being replaced.\n"
             "Try again, and if that fails, delete the folder and run that evaluation again."
         ) from None

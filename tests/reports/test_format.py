@@ -119,3 +119,32 @@ def test_the_manual_gives_every_column_and_its_type(table):
     assert [*documented(f"`{table}`"), attempt] == [
         (field.name, words[str(field.type)]) for field in stored(table)
     ]
+
+
+def cut_short(path):
+    path.write_bytes(path.read_bytes()[:-9])
+
+
+def overwritten_in_part(path):
+    content = path.read_bytes()
+    path.write_bytes(content[:4] + b"\xff" * 200 + content[204:])
+
+
+def swapped_for_a_stranger(path):
+    pq.write_table(pa.table({"x": [1]}), path)
+
+
+@pytest.mark.parametrize("damage", [cut_short, overwritten_in_part, swapped_for_a_stranger])
+@pytest.mark.parametrize("table", ["per_query", "summary", "evaluations"])
+@pytest.mark.parametrize(
+    "command", ["gate --max-drop 1", "report --html p.html", "export --table {} --to t.csv"]
+)
+def test_a_damaged_table_is_refused(run, reports, command, table, damage):
+    damage(file_of(table, SECOND, reports))
+    ran = run(*command.format(table).split(), reports, "--id", SECOND)
+    assert ran.status == 2, ran.err
+
+
+def test_a_damaged_neighbour_does_not_stop_a_page(run, reports):
+    overwritten_in_part(file_of("summary", FIRST, reports))
+    assert run("report", reports, "--html", "page.html").status == 0
