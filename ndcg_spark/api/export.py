@@ -1,8 +1,8 @@
 """Writing one stored table to a file for people."""
 
-import os
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -42,14 +42,16 @@ def replacing(target: str) -> Iterator[IO[bytes]]:
     if (local := local_path(target)) is None:
         raise InputError(f"{shown(target)} is not a local path.\nWrite a local file, then copy it.")
     path = Path(local)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    draft = path.with_name(f".ndcg-{uuid.uuid4().hex}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("wb") as file:
             yield file
         draft.replace(path)
-    except (PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError) as error:
+    except OSError as error:
+        if error.filename is None:  # the path is sound, and something else failed
+            raise
         raise InputError(f"{printable(target)} cannot be written: {error.strerror}.") from None
     finally:
-        if draft.exists():
+        with suppress(OSError):
             draft.unlink()

@@ -132,6 +132,7 @@ def test_text_too_long_for_a_cell_is_refused_and_the_old_file_stays(run, write):
         ("--table queries --to q.csv", "per_query"),
         ("--table summary --to q.txt", ".xlsx"),
         ("--table summary --to folder.csv", "cannot be written"),
+        pytest.param(f"--table summary --to {'q' * 300}.csv", "cannot be written", id="long name"),
         ("--table summary --to s3://bucket/q.csv", "not a local path"),
     ],
 )
@@ -142,3 +143,8 @@ def test_mistakes_are_explained_and_write_nothing(run, flags, said):
     assert ran.status == 2
     assert said in ran.err
     assert {path.name for path in Path().iterdir()} == {"reports", "folder.csv"}
+
+
+def test_a_name_may_be_as_long_as_the_file_system_allows(exported):
+    store("one", {"s": {"a": 1}})
+    assert len(exported("summary", "q" * 251 + ".csv")) == 1
