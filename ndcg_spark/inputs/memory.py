@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -13,7 +13,14 @@ import pyarrow as pa
 from ndcg_spark.core.arrays import IntArray
 from ndcg_spark.errors import InputError, quoted
 from ndcg_spark.inputs.batch import Batch, Request
-from ndcg_spark.inputs.records import ARRAYS, keyed_table, records_table, unordered, value_column
+from ndcg_spark.inputs.records import (
+    ARRAYS,
+    held_sets,
+    keyed_table,
+    records_table,
+    unordered,
+    value_column,
+)
 from ndcg_spark.inputs.roles import Roles
 
 
@@ -24,8 +31,9 @@ def as_table(data: Any, request: Request, origin: str) -> tuple[pa.Table, Roles 
         return table, None
     roles = request.roles(table.schema, origin, named_by_us)
     if request.purpose != "judgments":
+        types = {field.name: field.type for field in table.schema}
         for column in roles.columns:
-            if column.in_array and {set, frozenset} & set(map(type, _cells(data, column.parent))):
+            if column.in_array and held_sets(types[column.parent]):
                 raise unordered(f"{origin}, column {quoted(column.parent)}")
     return table, roles
 
@@ -57,13 +65,6 @@ def _table(data: Any, purpose: str, origin: str) -> tuple[pa.Table, bool]:
 
 def _is_pandas(data: Any) -> bool:
     return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
-
-
-def _cells(data: Any, name: str) -> Iterable[Any]:
-    """A column's Python values, where the input has any."""
-    if isinstance(data, list | tuple):
-        return (row.get(name) for row in data if isinstance(row, Mapping))
-    return data.get(name, ()) if _is_pandas(data) else ()
 
 
 def table_batches(

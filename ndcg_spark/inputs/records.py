@@ -13,6 +13,8 @@ from ndcg_spark.inputs.values import as_text
 
 ARRAYS = (list, tuple, np.ndarray, set, frozenset)
 
+_SET_ITEM = "set_member"  # what a list type calls its items, where some of its lists were sets
+
 
 class Pairs(list[tuple[Any, Any]]):
     """A JSON object that keeps its repeated keys, so that they can be reported."""
@@ -20,7 +22,8 @@ class Pairs(list[tuple[Any, Any]]):
 
 def value_column(values: Sequence[Any]) -> pa.Array:
     """Scalars, or arrays of scalars, or arrays of records."""
-    if not any(issubclass(kind, ARRAYS) for kind in set(map(type, values))):
+    kinds = set(map(type, values))
+    if not any(issubclass(kind, ARRAYS) for kind in kinds):
         return _scalars(values)
     arrays = [[] if v is None else v if isinstance(v, ARRAYS) else [v] for v in values]
     items = [item for array in arrays for item in array]
@@ -30,7 +33,14 @@ def value_column(values: Sequence[Any]) -> pa.Array:
         flat = pa.StructArray.from_arrays([c.chunk(0) for c in fields.columns], fields.column_names)
     else:
         flat = _scalars(items)
-    return pa.ListArray.from_arrays(np.cumsum([0, *map(len, arrays)], dtype=np.int32), flat)
+    label = _SET_ITEM if any(issubclass(kind, set | frozenset) for kind in kinds) else "item"
+    offsets = np.cumsum([0, *map(len, arrays)], dtype=np.int32)
+    return pa.ListArray.from_arrays(offsets, flat, pa.list_(pa.field(label, flat.type)))
+
+
+def held_sets(kind: pa.ListType) -> bool:
+    """Whether `value_column` made this column from sets, which leaves its items in no order."""
+    return bool(kind.value_field.name == _SET_ITEM)
 
 
 def _scalars(values: Sequence[Any]) -> pa.Array:

@@ -111,6 +111,12 @@ def test_a_missing_grade_is_unjudged(dtype):
     assert (row["ndcg"], row["judged_share"]) == pytest.approx((ndcg_of([0, 1]), 0.5))
 
 
+def test_judgments_may_be_a_column_of_sets(engine):
+    judgments = pd.DataFrame({"query": ["a"], "docs": [{"y", "z"}]})
+    found = scored({"a": ["x", "y", "z"]}, judgments, grades="all=1", engine=engine)
+    assert found == pytest.approx({"a": ndcg_of([0, 1, 1])})
+
+
 def test_a_query_with_an_empty_list_scores_nothing():
     assert scored({"a": [], "b": ["x"]}, {"a": ["x"], "b": ["x"]}) == {"a": 0, "b": 1}
 
@@ -121,6 +127,9 @@ def test_a_query_with_an_empty_list_scores_nothing():
         ({"7": {"x", "y"}}, "a set has no order"),
         (pd.DataFrame({"query": ["7"], "docs": [{"x", "y"}]}), "a set has no order"),
         ([{"query": "7", "docs": {"x", "y"}}], "a set has no order"),
+        ([{"query": "7", "docs": ["x"]}, {"query": "8", "Docs": {"x"}}], "a set has no order"),
+        ({"query": ["7"], "doc": [{"x", "y"}]}, "a set has no order"),
+        (pd.DataFrame({"query": ["7"], 0: [{"x", "y"}]}), "a set has no order"),
         ({"7": ["x"], "007": {"x": 1}}, 'query "007": cannot read'),
         ({"7": {"x": None}}, 'query "7", document "x": score is empty'),
         ({"7": {"x": float("nan")}}, "NaN"),
