@@ -21,12 +21,12 @@ from ndcg_spark.inputs.records import (
     unordered,
     value_column,
 )
-from ndcg_spark.inputs.roles import Roles
+from ndcg_spark.inputs.roles import Roles, role_named
 
 
 def as_table(data: Any, request: Request, origin: str) -> tuple[pa.Table, Roles | None]:
     """The input as a table, and its roles unless it has no rows."""
-    table, named_by_us = _table(data, request.purpose, origin)
+    table, named_by_us = _table(data, request, origin)
     if not table.num_rows:
         return table, None
     roles = request.roles(table.schema, origin, named_by_us)
@@ -38,8 +38,11 @@ def as_table(data: Any, request: Request, origin: str) -> tuple[pa.Table, Roles 
     return table, roles
 
 
-def _table(data: Any, purpose: str, origin: str) -> tuple[pa.Table, bool]:
-    if _is_pandas(data):
+def _table(data: Any, request: Request, origin: str) -> tuple[pa.Table, bool]:
+    purpose, options = request.purpose, request.options
+    if _is_pandas(data, "Series") and "query" in [role_named(n, options) for n in data.index.names]:
+        data = data.to_frame()  # its values are about the queries, and are not their ids
+    if _is_pandas(data, "DataFrame"):
         named = [name for name in data.index.names if name and name not in data.columns]
         frame = data.reset_index(level=named) if named else data
         columns = [_from_pandas(frame.iloc[:, i]) for i in range(frame.shape[1])]
@@ -49,7 +52,7 @@ def _table(data: Any, purpose: str, origin: str) -> tuple[pa.Table, bool]:
     if isinstance(data, pa.Table):
         return data, False
     if hasattr(data, "__arrow_c_stream__"):
-        with suppress(pa.ArrowInvalid):  # a single column is a stream too
+        with suppress(pa.ArrowInvalid, pa.ArrowTypeError):  # a single column is a stream too
             return pa.table(data), False
     if isinstance(data, Mapping):
         return keyed_table(list(data.items()), purpose, origin)
@@ -63,8 +66,8 @@ def _table(data: Any, purpose: str, origin: str) -> tuple[pa.Table, bool]:
     )
 
 
-def _is_pandas(data: Any) -> bool:
-    return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
+def _is_pandas(data: Any, kind: str) -> bool:
+    return "pandas" in sys.modules and isinstance(data, getattr(sys.modules["pandas"], kind))
 
 
 def table_batches(

@@ -111,11 +111,18 @@ def table_of(purpose: str) -> str:
     return purpose if purpose in ("judgments", "queries") else "results"
 
 
+def role_named(name: object, options: ReadOptions) -> str | None:
+    """The role of a column with this name: by --column, or else by custom."""
+    for key, names in options.columns.items():
+        if plain(name) in map(plain, names):
+            return key.rpartition(".")[2]
+    return ROLE_OF.get(plain(name))
+
+
 def count_known(cells: Iterable[str], options: ReadOptions) -> int:
     """How many of the cells name a column that we could use: the sign of a header."""
-    given = {plain(name) for names in options.columns.values() for name in names}
-    given |= {plain(name) for name in options.slices}
-    return sum(plain(cell) in ROLE_OF or plain(cell) in given for cell in cells)
+    slices = {plain(name) for name in options.slices}
+    return sum(bool(role_named(cell, options)) or plain(cell) in slices for cell in cells)
 
 
 def resolve(schema: pa.Schema, purpose: str, options: ReadOptions, origin: str) -> Roles:

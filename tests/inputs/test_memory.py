@@ -83,6 +83,18 @@ def test_columns_are_not_taken_for_queries():
     assert scored(TABLE.to_pydict(), pa.Table.from_pylist(JUDGMENTS).to_pydict()) == EXPECTED
 
 
+def test_a_series_by_query_holds_weights_and_not_ids():
+    weights = pd.Series([3, 2], pd.Index([1, 2], name="query"), name="weight")
+    lists = {query: ["x"] for query in (1, 2, 3)}
+    rows = evaluate(lists, lists, queries=weights).per_query
+    assert dict(zip(rows["query_id"], rows["weight"], strict=True)) == {"1": 3, "2": 2}
+
+
+def test_a_series_of_queries_may_mix_types():
+    lists = {query: ["x"] for query in (1, 2, 3)}
+    assert scored(lists, lists, queries=pd.Series(["1", 2])) == {"1": 1, "2": 1}
+
+
 def test_anything_that_offers_an_arrow_stream():
     assert scored(duckdb.from_arrow(TABLE), GRADES) == EXPECTED
 

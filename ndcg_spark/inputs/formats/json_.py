@@ -18,7 +18,7 @@ from ndcg_spark.inputs.formats.grid import MOST_ROWS
 from ndcg_spark.inputs.formats.text import Chunk, Text
 from ndcg_spark.inputs.options import plain
 from ndcg_spark.inputs.records import Pairs, keyed_table, records_table
-from ndcg_spark.inputs.roles import ROLE_OF, columns_of, is_array
+from ndcg_spark.inputs.roles import columns_of, is_array, role_named
 
 LARGEST_DOCUMENT = 2**30
 
@@ -55,12 +55,7 @@ def is_lines(text: Text) -> bool:
         return False
     request = text.scan.request
     if request.purpose == "queries":  # where {query: weight} has scalars too
-        keys = {
-            plain(n) for role, ns in request.options.columns.items() if "query" in role for n in ns
-        }
-        record = {
-            k: v for k, v in record.items() if plain(k) in keys or ROLE_OF.get(plain(k)) == "query"
-        }
+        record = {k: v for k, v in record.items() if role_named(k, request.options) == "query"}
     return any(not isinstance(value, dict | list) for value in record.values())
 
 
