@@ -39,7 +39,7 @@ def as_table(data: Any, request: Request, origin: str) -> tuple[pa.Table, Roles 
 
 
 def _table(data: Any, request: Request, origin: str) -> tuple[pa.Table, bool]:
-    purpose, options = request.purpose, request.options
+    options = request.options
     if _is_pandas(data, "Series") and "query" in [role_named(n, options) for n in data.index.names]:
         data = data.to_frame()  # its values are about the queries, and are not their ids
     if _is_pandas(data, "DataFrame"):
@@ -55,10 +55,10 @@ def _table(data: Any, request: Request, origin: str) -> tuple[pa.Table, bool]:
         with suppress(pa.ArrowInvalid, pa.ArrowTypeError):  # a single column is a stream too
             return pa.table(data), False
     if isinstance(data, Mapping):
-        return keyed_table(list(data.items()), purpose, origin)
+        return keyed_table(list(data.items()), request, origin)
     if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
         return records_table(data), False
-    if (isinstance(data, ARRAYS) or getattr(data, "ndim", 0) == 1) and purpose == "queries":
+    if (isinstance(data, ARRAYS) or getattr(data, "ndim", 0) == 1) and request.purpose == "queries":
         return pa.table({"query_id": value_column(list(data))}), True
     raise InputError(
         f"{origin}: cannot read a {type(data).__name__}.\n"

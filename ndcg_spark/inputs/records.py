@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from ndcg_spark.errors import InputError, quoted
+from ndcg_spark.inputs.batch import Request
 from ndcg_spark.inputs.options import plain
-from ndcg_spark.inputs.roles import ROLE_OF
+from ndcg_spark.inputs.roles import role_named
 from ndcg_spark.inputs.values import as_text
 
 ARRAYS = (list, tuple, np.ndarray, set, frozenset)
@@ -73,10 +74,11 @@ def _name(key: Any) -> str:
 
 
 def keyed_table(
-    entries: Sequence[tuple[Any, Any]], purpose: str, origin: str
+    entries: Sequence[tuple[Any, Any]], request: Request, origin: str
 ) -> tuple[pa.Table, bool]:
     """A mapping as a table, and whether we named its columns."""
-    if columns := _columns(entries):
+    purpose = request.purpose
+    if columns := _columns(entries, request):
         return pa.Table.from_arrays(columns, [_name(key) for key, _ in entries]), False
     items = (entry[0] for _, entry in entries if type(entry) in (list, tuple) and entry)
     if purpose == "queries" or not isinstance(next(items, None), Mapping | Pairs):
@@ -90,12 +92,17 @@ def keyed_table(
     return records_table(rows), False
 
 
-def _columns(entries: Sequence[tuple[Any, Any]]) -> list[pa.Array]:
+def _columns(entries: Sequence[tuple[Any, Any]], request: Request) -> list[pa.Array]:
     """The columns, where the keys name columns rather than queries, as pandas writes them."""
-    roles = [role for key, _ in entries[:200] if (role := ROLE_OF.get(plain(key)))]
-    if "query" not in roles or len(set(roles)) < 2 or len(roles) * 2 < len(entries):
-        return []
+    roles = [role for key, _ in entries[:200] if (role := role_named(key, request.options))]
     given = [values for _, values in entries]
+    mostly_roles = len(set(roles)) > 1 and len(roles) * 2 >= len(entries)
+    # Only as a column does a list make sense among the queries.
+    lists = request.purpose == "queries" and all(
+        type(v) in (list, tuple, np.ndarray) for v in given
+    )
+    if "query" not in roles or not (mostly_roles or lists):
+        return []
     if all(isinstance(values, Mapping | Pairs) for values in given):
         by_row = [dict(values) for values in given]
         if any(values.keys() != by_row[0].keys() for values in by_row):

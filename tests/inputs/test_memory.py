@@ -83,6 +83,17 @@ def test_columns_are_not_taken_for_queries():
     assert scored(TABLE.to_pydict(), pa.Table.from_pylist(JUDGMENTS).to_pydict()) == EXPECTED
 
 
+def test_a_dict_of_columns_may_use_its_own_names():
+    results, columns = {"term": ["a", "a"], "sku": ["x", "y"]}, {"query": "term", "document": "sku"}
+    assert scored(results, {"a": ["y"]}, column=columns) == pytest.approx({"a": ndcg_of([0, 1])})
+
+
+def test_queries_may_be_a_dict_of_columns_with_no_weight():
+    lists, queries = {"a": ["x"], "b": ["x"]}, {"query": ["a"], "locale": ["de"]}
+    report = evaluate(lists, lists, queries=queries, slice_by="locale")
+    assert report.query_slices.values.tolist() == [["a", "locale", "de"]]
+
+
 def test_a_series_by_query_holds_weights_and_not_ids():
     weights = pd.Series([3, 2], pd.Index([1, 2], name="query"), name="weight")
     lists = {query: ["x"] for query in (1, 2, 3)}

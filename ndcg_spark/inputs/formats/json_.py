@@ -176,7 +176,7 @@ def _document(text: Text) -> Iterator[Batch]:
     known, named_by_us = pa.schema([]), False
     while part := list(islice(entries, 1000 if nested else MOST_ROWS)):
         if nested:
-            table, named_by_us = keyed_table(part, scan.request.purpose, scan.origin)
+            table, named_by_us = keyed_table(part, scan.request, scan.origin)
         elif all(isinstance(record, dict) and record for _, record in part):
             table = _with_columns_of(known, records_table([record for _, record in part]), text)
             known = table.schema
