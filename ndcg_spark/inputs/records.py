@@ -1,5 +1,6 @@
 """Python values, from JSON or from a caller, as Arrow columns. Mixed types become text."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -19,6 +20,24 @@ _SET_ITEM = "set_member"  # what a list type calls its items, where some of its 
 
 class Pairs(list[tuple[Any, Any]]):
     """A JSON object that keeps its repeated keys, so that they can be reported."""
+
+
+class RepeatedKey(ValueError):
+    def __init__(self, key: str):
+        self.msg = f"the key {quoted(key)} is repeated"  # where JSON's own errors have their cause
+
+
+def record_of(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    if len(record := dict(pairs)) < len(pairs):
+        raise RepeatedKey(Counter(key for key, _ in pairs).most_common(1)[0][0])
+    return record
+
+
+def _as_record(value: Mapping[Any, Any] | Pairs, origin: str, key: Any) -> Mapping[Any, Any]:
+    try:
+        return record_of(value) if isinstance(value, Pairs) else value
+    except RepeatedKey as error:
+        raise InputError(f"{origin}, under {quoted(key)}: {error.msg}.\nRemove one.") from None
 
 
 def value_column(values: Sequence[Any]) -> pa.Array:
@@ -77,22 +96,24 @@ def keyed_table(
     entries: Sequence[tuple[Any, Any]], request: Request, origin: str
 ) -> tuple[pa.Table, bool]:
     """A mapping as a table, and whether we named its columns."""
-    purpose = request.purpose
-    if columns := _columns(entries, request):
+    if columns := _columns(entries, request, origin):
         return pa.Table.from_arrays(columns, [_name(key) for key, _ in entries]), False
+    if request.purpose == "queries":
+        return _queries(entries, origin), False
     items = (entry[0] for _, entry in entries if type(entry) in (list, tuple) and entry)
-    if purpose == "queries" or not isinstance(next(items, None), Mapping | Pairs):
-        return _nested(entries, purpose, origin), purpose != "queries"
+    if not isinstance(next(items, None), Mapping | Pairs):
+        return _nested(entries, request.purpose, origin), True
+    rows = []
     for query, entry in entries:  # {query: [{column: value}]}
         if type(entry) not in (list, tuple) or not all(
             isinstance(i, Mapping | Pairs) for i in entry
         ):
             raise _misshapen(origin, query)
-    rows = [{"query_id": query, "items": list(map(dict, entry))} for query, entry in entries]
+        rows.append({"query_id": query, "items": [_as_record(i, origin, query) for i in entry]})
     return records_table(rows), False
 
 
-def _columns(entries: Sequence[tuple[Any, Any]], request: Request) -> list[pa.Array]:
+def _columns(entries: Sequence[tuple[Any, Any]], request: Request, origin: str) -> list[pa.Array]:
     """The columns, where the keys name columns rather than queries, as pandas writes them."""
     roles = [role for key, _ in entries[:200] if (role := role_named(key, request.options))]
     given = [values for _, values in entries]
@@ -104,7 +125,7 @@ def _columns(entries: Sequence[tuple[Any, Any]], request: Request) -> list[pa.Ar
     if "query" not in roles or not (mostly_roles or lists):
         return []
     if all(isinstance(values, Mapping | Pairs) for values in given):
-        by_row = [dict(values) for values in given]
+        by_row = [_as_record(values, origin, key) for key, values in entries]
         if any(values.keys() != by_row[0].keys() for values in by_row):
             return []
         given = [[values[row] for row in by_row[0]] for values in by_row]
@@ -113,22 +134,21 @@ def _columns(entries: Sequence[tuple[Any, Any]], request: Request) -> list[pa.Ar
     return [value_column(values) for values in given]
 
 
+def _queries(entries: Iterable[tuple[Any, Any]], origin: str) -> pa.Table:
+    """Read `{query: weight}` or `{query: {column: value}}`."""
+    rows = []
+    for query, entry in entries:
+        is_record = isinstance(entry, Mapping | Pairs)
+        values = _as_record(entry, origin, query) if is_record else {"weight": entry}
+        rows.append({"query_id": query, **values})
+    return records_table(rows)
+
+
 def _nested(entries: Iterable[tuple[Any, Any]], purpose: str, origin: str) -> pa.Table:
     """Read `{query: {document: value}}` or `{query: [documents]}`.
 
     A list of results is in ranked order, and a list of judgments holds the relevant documents.
-    For --queries, the entries are `{query: weight}` or `{query: {column: value}}`.
     """
-    if purpose == "queries":
-        return records_table(
-            [
-                {
-                    "query_id": query,
-                    **(dict(v) if isinstance(v, Mapping | Pairs) else {"weight": v}),
-                }
-                for query, v in entries
-            ]
-        )
     queries: list[Any] = []
     sizes: list[int] = []
     documents: list[Any] = []

@@ -268,3 +268,16 @@ def test_quepid_exports_are_judgments(name, data):
     run = {query: sorted(judged) for query, judged in grades.items()}
     found = scored(run, path, repeated_judgments="max")
     assert {query: found[query] for query in grades} == pytest.approx(expected_of(run, grades))
+
+
+@pytest.mark.parametrize(
+    ("role", "content"),
+    [
+        ("results", '{"7": [{"doc": "x", "score": 1, "score": 2}]}'),
+        ("results", '{"query": {"0": "7", "0": "8"}, "doc": {"0": "x"}}'),
+        ("queries", '{"7": {"weight": 1, "weight": 5}}'),
+    ],
+)
+def test_the_last_of_two_equal_keys_does_not_win(role, content, write):
+    inputs = {"results": RUN, "judgments": GRADES, role: write("a.json", content)}
+    assert "is repeated" in refusal(**inputs)

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -12,30 +11,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ndcg_spark.errors import InputError, quoted
+from ndcg_spark.errors import InputError
 from ndcg_spark.inputs.batch import Batch
 from ndcg_spark.inputs.formats.grid import MOST_ROWS
 from ndcg_spark.inputs.formats.text import Chunk, Text
 from ndcg_spark.inputs.options import plain
-from ndcg_spark.inputs.records import Pairs, keyed_table, records_table
+from ndcg_spark.inputs.records import Pairs, RepeatedKey, keyed_table, record_of, records_table
 from ndcg_spark.inputs.roles import columns_of, is_array, role_named
 
 LARGEST_DOCUMENT = 2**30
 
-
-class _Repeated(ValueError):
-    def __init__(self, key: str):
-        self.msg = f"the key {quoted(key)} is repeated"
-
-
-def _record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(record := dict(pairs)) < len(pairs):
-        raise _Repeated(Counter(key for key, _ in pairs).most_common(1)[0][0])
-    return record
-
-
 _SPACE = re.compile(r"\s*")
-_RECORDS = json.JSONDecoder(parse_int=str, parse_constant=str, object_pairs_hook=_record)
+_RECORDS = json.JSONDecoder(parse_int=str, parse_constant=str, object_pairs_hook=record_of)
 _NESTED = json.JSONDecoder(parse_int=str, parse_constant=str, object_pairs_hook=Pairs)
 
 
@@ -208,7 +195,7 @@ def _entries(document: str, origin: str) -> Iterator[tuple[Any, Any]]:
             if closer == "}":
                 key, at = _NESTED.raw_decode(document, skip(at, '"'))
                 if key in seen:
-                    raise json.JSONDecodeError(_Repeated(key).msg, document, at)
+                    raise json.JSONDecodeError(RepeatedKey(key).msg, document, at)
                 seen.add(key)
                 at = skip(at, ":") + 1
             value, at = (_RECORDS if key is None else _NESTED).raw_decode(document, skip(at))
