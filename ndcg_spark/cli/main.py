@@ -1,6 +1,7 @@
 """The commands and their flags, and what each kind of failure exits with."""
 
 import importlib
+import io
 import sys
 import traceback
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ import ndcg_spark
 from ndcg_spark.cli import options
 from ndcg_spark.cli.options import flag, switch
 from ndcg_spark.config import with_config
-from ndcg_spark.errors import InputError, SetupError, without_credentials
+from ndcg_spark.errors import InputError, SetupError, quoted, without_credentials
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -150,9 +151,23 @@ def warehouse(**flags: Any) -> None:
     _run("warehouse", flags)
 
 
+def _check_text(arguments: Sequence[str]) -> None:
+    """Python lets undecodable bytes into an argument, and Arrow takes them as no id or path."""
+    for argument in arguments:
+        try:
+            argument.encode()
+        except UnicodeError:
+            raise InputError(
+                f"{quoted(argument)} is not valid text.\nWrite arguments and file names in UTF-8."
+            ) from None
+
+
 def main(arguments: Sequence[str] | None = None, **fixed: Any) -> NoReturn:
     """Run a command and exit. `fixed` settings override the flags."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of some name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        _check_text(sys.argv[1:] if arguments is None else arguments)
         cli.main(arguments, "ndcg-spark", obj=fixed | {"own_process": arguments is None})
     except (InputError, SetupError) as error:
         print(without_credentials(str(error)), file=sys.stderr)

@@ -1,5 +1,6 @@
 """Standard output in the shape that was asked for, and progress on standard error."""
 
+import io
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -39,6 +40,8 @@ class Output:
     def data(self, rows: Sequence[Row]) -> None:
         if self.format == "csv" and sys.stdout.isatty():  # it has no escapes for control characters
             rows = [{n: printable(v) if type(v) is str else v for n, v in r.items()} for r in rows]
+        elif isinstance(sys.stdout, io.TextIOWrapper):  # the same bytes as an export, in any locale
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
         export.write_rows(self.format, rows, sys.stdout)
 
     def say(self, text: str = "") -> None:

@@ -103,7 +103,7 @@ def _encoding(name: str) -> str:
     try:
         "".encode(name)
         return codecs.lookup(name).name.removesuffix("-sig")
-    except (LookupError, TypeError):
+    except (LookupError, TypeError, ValueError):
         raise InputError(
             f"--encoding: {quoted(name)} is unknown. Try utf-8, utf-16 or cp1252."
         ) from None

@@ -79,6 +79,7 @@ def test_a_fault_names_the_file(settings, words, evaluate_with):
     [
         *("judgments = 5", "queries = true", "where = [1]", "encoding = 8", "decimal = 1"),
         *("grades = 3", "sheet = 1", "slice_by = 4", "order = []", "metrics = 1", "gain = [1]"),
+        'encoding = "undefined"',
     ],
 )
 def test_a_value_of_the_wrong_type_is_bad_input(line, evaluate_with):

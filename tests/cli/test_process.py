@@ -10,11 +10,11 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 
-def command(*arguments):
+def command(*arguments, **variables):
     """Returns what it printed, and the top-level modules that it imported."""
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "ndcg_spark", *map(str, arguments)],
-        env={"PATH": ""},
+        env={"PATH": "", **variables},
         cwd=ROOT,
         capture_output=True,
         text=True,
@@ -55,3 +55,20 @@ def test_spark_without_java_says_in_one_line_what_to_install():
     assert done.returncode == 1
     assert "Java 17" in done.stderr
     assert "\n" not in done.stderr
+
+
+@pytest.mark.parametrize(("shape", "name"), [("table", "\\u65e5\\u672c"), ("csv", "日本")])
+def test_a_name_is_printed_whatever_the_locale_can_spell(shape, name, tmp_path):
+    rows = tmp_path / "rows.csv"
+    rows.write_text("system,query,grade\n日本,q,1\n", encoding="utf-8")
+    done, _ = command("evaluate", rows, "--format", shape, PYTHONIOENCODING="latin-1")
+    assert done.returncode == 0, done.stderr
+    assert name in done.stdout
+
+
+@pytest.mark.parametrize("line", ["explain r.csv --query \udcff", "evaluate r.csv --output \udcff"])
+def test_an_argument_that_is_not_text_is_bad_input(line, run, write):
+    write("r.csv", "query,grade\nq,1\n")
+    ran = run(*line.split())
+    assert ran.status == 2
+    assert "is not valid text" in ran.err
