@@ -281,3 +281,9 @@ def test_quepid_exports_are_judgments(name, data):
 def test_the_last_of_two_equal_keys_does_not_win(role, content, write):
     inputs = {"results": RUN, "judgments": GRADES, role: write("a.json", content)}
     assert "is repeated" in refusal(**inputs)
+
+
+@pytest.mark.parametrize("gap", [" ", "\t"])
+def test_a_named_column_proves_the_decimal_mark(gap, write):
+    rows = "query grade bm25\na 1 1.250\na 0 2,5\n".replace(" ", gap)
+    assert scored(write("a", rows), column="score=bm25") == {"a": 1}  # 1250 is above 2.5

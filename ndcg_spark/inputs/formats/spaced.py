@@ -16,8 +16,8 @@ from ndcg_spark.inputs.batch import Batch
 from ndcg_spark.inputs.formats import grid
 from ndcg_spark.inputs.formats.delimited import Header, read_tidy
 from ndcg_spark.inputs.formats.text import Chunk, Text
-from ndcg_spark.inputs.options import grade_key, plain
-from ndcg_spark.inputs.roles import NUMERIC, ROLE_OF, count_known
+from ndcg_spark.inputs.options import grade_key
+from ndcg_spark.inputs.roles import count_known
 
 RUN = ("query", "Q0", "document", "rank", "score", "tag")
 QRELS = ("query", "iteration", "document", "relevance")
@@ -62,7 +62,7 @@ def read(text: Text, layout: Layout) -> Iterator[Batch]:
     scan.layout = "trec" if len(names) > 4 and names[1].upper() == "Q0" else ""
     roles, wanted = scan.choose(grid.text_schema(names), named_by_us=not layout.skip)
     if "," in text.head or scan.request.options.decimal:
-        numeric = [i for i, name in enumerate(names) if ROLE_OF.get(plain(name)) in NUMERIC]
+        numeric = grid.numeric_columns(names, roles)
         sample = [line.split() for line in text.head.split("\n")[layout.skip : 1000]]
         cells = [words[i] for words in sample for i in numeric if len(words) >= len(names)]
         scan.decimal = values.decimal_mark(cells, None)
