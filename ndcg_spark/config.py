@@ -39,24 +39,27 @@ def with_config(given: Mapping[str, Any], command: str, known: Collection[str]) 
         merged |= values
     flags = {key: value for key, value in given.items() if value is not None}
     if "column" in merged and "column" in flags:  # a flag overrides only the role that it names
-        own = _by_role(flags["column"])
-        kept = [item for role, item in _by_role(merged["column"]) if role not in dict(own)]
-        flags["column"] = [*kept, *(item for _, item in own)]
+        own = column_pairs(flags["column"])
+        kept = [pair for pair in column_pairs(merged["column"]) if pair[0] not in dict(own)]
+        flags["column"] = [{role: name} for role, name in (*kept, *own)]
     return given | merged | flags
 
 
-def _by_role(column: Any) -> list[tuple[str, Any]]:
-    """Each `role=name` or `{role: name}` in a `column` setting, with its role."""
+def column_pairs(column: Any) -> list[tuple[str, Any]]:
+    """Each `role=name` or `{role: name}` in a `column` setting. A role may start with a table."""
     if isinstance(column, list | tuple):
-        return [pair for item in column for pair in _by_role(item)]
+        return [pair for item in column for pair in column_pairs(item)]
     if not isinstance(column, Mapping):
-        return [(str(column).partition("=")[0].strip().lower(), column)]
+        role, equals, name = str(column).partition("=")
+        if not equals:
+            raise InputError(f"--column: cannot read {quoted(column)}. Write it like score=model.")
+        column = {role: name}
     pairs = []
     for role, name in column.items():
         if isinstance(name, Mapping):  # TOML nests a dotted key
-            pairs += _by_role({f"{role}.{inner}": value for inner, value in name.items()})
+            pairs += column_pairs({f"{role}.{inner}": value for inner, value in name.items()})
         else:
-            pairs.append((str(role).strip().lower(), {role: name}))
+            pairs.append((str(role).strip().lower(), name))
     return pairs
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ndcg_spark.config import column_pairs
 from ndcg_spark.core import parsing
 from ndcg_spark.errors import InputError, quoted
 
@@ -52,18 +53,9 @@ def grade_key(text: object) -> str | float:
 
 
 def _columns(value: Any) -> dict[str, tuple[str, ...]]:
-    given: list[tuple[Any, Any]] = []
-    for item in value if isinstance(value, list | tuple) else [value or {}]:
-        if not isinstance(item, Mapping) and "=" not in str(item):
-            raise InputError(f"--column: cannot read {quoted(item)}. Write it like score=model.")
-        given += item.items() if isinstance(item, Mapping) else [str(item).partition("=")[::2]]
-
     columns: dict[str, tuple[str, ...]] = {}
-    for key, names in given:
-        if isinstance(names, Mapping):  # TOML nests a dotted key
-            columns |= _columns({f"{key}.{role}": name for role, name in names.items()})
-            continue
-        table, dot, role = str(key).rpartition(".")
+    for key, names in column_pairs(value or {}):
+        table, dot, role = key.rpartition(".")
         role = parsing.choice("column", role, ROLES)
         key = f"{parsing.choice('column', table, TABLES)}.{role}" if dot else role
         parts = names if isinstance(names, list | tuple) else parsing.items(names)
