@@ -8,7 +8,7 @@ from typing import Any
 
 from ndcg_spark.api.inputs import Input, prepare
 from ndcg_spark.api.running import Spread, run_job
-from ndcg_spark.api.settings import KEYS, Settings
+from ndcg_spark.api.settings import Settings
 from ndcg_spark.core.calculator import checked_grades
 from ndcg_spark.core.parsing import NO_CUTOFF
 from ndcg_spark.engines import Engine
@@ -35,7 +35,7 @@ def explain_file(
     path: str, given: Mapping[str, Any], cutoffs: tuple[int, ...], ideal: Sequence[Any] | None
 ) -> list[dict[str, Any]]:
     """The same for a file of one list, which needs no query column."""
-    settings = Settings.parse({key: given.get(key) for key in KEYS} | {"k": cutoffs})
+    settings = Settings.among({**given, "k": cutoffs})
     grades = None
     for convention in settings.conventions if ideal is not None else ():
         grades = checked_grades(ideal or (), "ideal grade", convention)

@@ -21,9 +21,7 @@ from ndcg_spark.scoring.blocks import Parts
 from ndcg_spark.scoring.exchange import Output, Tuning, Work
 
 
-def open_evaluation(
-    given: Mapping[str, Any], quiet: bool = False, scans: bool = True
-) -> tuple[Engine, Evaluation]:
+def open_evaluation(given: Mapping[str, Any], scans: bool = True) -> tuple[Engine, Evaluation]:
     """The evaluation that `dir` and `id` name, and an engine that suits a scan of its rows."""
     root = parsing.path("dir", given.get("dir"))
     evaluation_id = None if given.get("id") is None else check_id(given["id"])
@@ -32,7 +30,7 @@ def open_evaluation(
         found = find(open_store(root, None), evaluation_id)
         has_rows = found.store.folders(folder_of("per_query", found.id))
         sized = found.path("per_query") if has_rows and scans else None
-    engine, _ = choose_engine([(sized, None)], given, quiet=quiet)
+    engine, _ = choose_engine([(sized, None)], given, quiet=not given.get("verbose"))
     return engine, find(open_store(root, engine.spark), evaluation_id)
 
 

@@ -72,6 +72,11 @@ class Settings:
             check_id(given["id"]) if "id" in given else None,
         )
 
+    @classmethod
+    def among(cls, given: Mapping[str, Any]) -> "Settings":
+        """From a command's flags, some of which are for its printing alone."""
+        return cls.parse({key: given.get(key) for key in KEYS})
+
     def as_given(self) -> dict[str, Any]:
         """How the input was read, for the record."""
         return {key: _plain(self.given.get(key)) for key in (*_READING, *_FILTERS)}

@@ -20,7 +20,7 @@ GATE_FAILED = 3
 
 def compare(given: Mapping[str, Any]) -> None:
     output = Output.parse(given)
-    engine, evaluation = open_evaluation(given, quiet=not given.get("verbose"))
+    engine, evaluation = open_evaluation(given)
     plan = plan_comparison(evaluation, given)
     with progress("Comparing", engine.spark):
         table, results = run_comparison(engine, plan)
@@ -36,7 +36,7 @@ def compare(given: Mapping[str, Any]) -> None:
 def gate(given: Mapping[str, Any]) -> None:
     output = Output.parse(given)
     rules.limits_of(given)
-    engine, evaluation = open_evaluation(given, quiet=not given.get("verbose"))
+    engine, evaluation = open_evaluation(given)
     with progress("Checking", engine.spark):
         verdicts = rules.gate(engine, evaluation, given)
     if output.is_table:

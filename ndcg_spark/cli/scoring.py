@@ -9,7 +9,7 @@ from ndcg_spark.api.evaluate import run_evaluation
 from ndcg_spark.api.explain import explain as explain_query
 from ndcg_spark.api.inputs import Input, inputs_of
 from ndcg_spark.api.report import Report
-from ndcg_spark.api.settings import KEYS, Settings
+from ndcg_spark.api.settings import Settings
 from ndcg_spark.cli.output import Output, log, print_view, progress
 from ndcg_spark.cli.working import print_working
 from ndcg_spark.core.convention import differences
@@ -23,7 +23,7 @@ MOST_SLICE_ROWS = 60
 
 
 def evaluate(given: Mapping[str, Any]) -> None:
-    output, settings = Output.parse(given), Settings.parse({key: given.get(key) for key in KEYS})
+    output, settings = Output.parse(given), Settings.among(given)
     inputs = inputs_of(settings)
     engine = _engine(given, inputs)
     with progress("Scoring", engine.spark):
@@ -47,7 +47,7 @@ def evaluate(given: Mapping[str, Any]) -> None:
 
 
 def explain(given: Mapping[str, Any]) -> None:
-    output, settings = Output.parse(given), Settings.parse({key: given.get(key) for key in KEYS})
+    output, settings = Output.parse(given), Settings.among(given)
     if given.get("query") is None:
         raise InputError("Say which query to explain, with --query.")
     inputs = inputs_of(settings)

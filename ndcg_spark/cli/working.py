@@ -10,7 +10,7 @@ from ndcg_spark.core import parsing
 from ndcg_spark.core.calculator import ranked_list
 from ndcg_spark.core.convention import SETTINGS, conventions
 from ndcg_spark.errors import InputError, printable, quoted
-from ndcg_spark.reports.wording import Row, figure
+from ndcg_spark.reports.wording import STATUS_WORDS, Row, figure
 
 MOST_MISSED = 20
 
@@ -22,11 +22,6 @@ _FIGURES = {
     "dcg": "DCG",
     "idcg": "IDCG",
     "ndcg": "nDCG",
-}
-_STATUSES = {
-    "no_relevant": "nothing is relevant",
-    "missing": "nothing was returned",
-    "unjudged": "nothing is judged",
 }
 
 
@@ -87,7 +82,7 @@ def print_working(lists: Sequence[Row], output: Output) -> None:
                 f"{_FIGURES[n]}{at} {figure(row[n], output.digits)}"
                 for n in ("dcg", "idcg", "ndcg")
             ]
-            why = f"   ({_STATUSES[row['status']]})" if row["status"] in _STATUSES else ""
+            why = f"   ({STATUS_WORDS[row['status']]})" if row["status"] in STATUS_WORDS else ""
             print("   ".join(values) + why)
         if missed := one.get("missed"):
             print(f"\nRelevant documents that were missed ({len(missed):,}):")

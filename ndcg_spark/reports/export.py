@@ -3,18 +3,17 @@
 import datetime
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
 from typing import IO, Any
 
 from ndcg_spark.errors import InputError, quoted
+from ndcg_spark.reports.wording import Row
 
 SHEET_ROWS = 1_048_575  # under the header
 CELL_CHARACTERS = 32_767
-
-Row = Mapping[str, Any]
 
 _FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?\Z)(\s*[=+@-]|[\t\r])")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')  # some spreadsheets split at ; or a tab

@@ -17,6 +17,11 @@ METRIC_NAMES = {
     "mrr": "MRR",
     "hit_rate": "Hit rate",
 }
+STATUS_WORDS = {
+    "no_relevant": "nothing is relevant",
+    "missing": "nothing was returned",
+    "unjudged": "nothing is judged",
+}
 STATUS_COUNTS = ("scored_count", "no_relevant_count", "missing_count", "unjudged_count")
 
 

@@ -7,7 +7,7 @@ from ndcg_spark.reports.page import charts
 from ndcg_spark.reports.page.charts import Series
 from ndcg_spark.reports.page.findings import spaced
 from ndcg_spark.reports.page.render import render
-from ndcg_spark.reports.wording import Row, metric_at
+from ndcg_spark.reports.wording import STATUS_WORDS, Row, metric_at
 
 MOST_LISTS = 12
 MOST_BARS = 30
@@ -25,6 +25,7 @@ def working_page(lists: Sequence[Row]) -> str:
         most_bars=MOST_BARS,
         most_ranks=MOST_RANKS,
         metric_at=metric_at,
+        status_words=STATUS_WORDS,
     )
 
 
