@@ -48,10 +48,9 @@ class Comparison:
     @property
     def uncompared(self) -> list[str]:
         """What the evaluation has, and the other has no match for."""
+        _, ours = self.sides[0]
         matched: dict[str, Sequence[Any]] = {
-            "systems": [
-                name for pair in self.pairs for name in pair[: 1 + (self.other is self.evaluation)]
-            ],
+            "systems": ours.systems,
             "conventions": [label for label, _ in self.cells],
             "k": [k for _, k in self.cells],
             "metrics": self.pairing.metrics,

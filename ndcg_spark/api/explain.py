@@ -37,8 +37,9 @@ def explain_file(
     """The same for a file of one list, which needs no query column."""
     settings = Settings.among({**given, "k": cutoffs})
     grades = None
-    for convention in settings.conventions if ideal is not None else ():
-        grades = checked_grades(ideal or (), "ideal grade", convention)
+    if ideal is not None:
+        for convention in settings.conventions:  # each has its own limits
+            grades = checked_grades(ideal, "ideal grade", convention)
     lists = _lists(settings, [Input("list", "list", path, None)], LocalEngine(), spread, grades)
     left_out = ("missed",) if len(lists) > len(settings.conventions) else ("missed", "system_name")
     return [{key: one[key] for key in one if key not in left_out} for one in lists]

@@ -94,25 +94,26 @@ def gate(engine: Engine, evaluation: Evaluation, given: Mapping[str, Any]) -> li
         verdicts.append(_verdict(target, row, rule, measure, figure, limits[rule]))
 
     against_baseline = [rule for rule in ("max_drop", "min_common") if rule in limits]
-    pairs: list[dict[str, Any]] | None = []
+    pairs: list[dict[str, Any]] = []
+    excused = []
     if against_baseline:
         try:
             target, pairs = _compared(engine, evaluation, target, given, limits)
         except NoEarlierEvaluation:
             if not parsing.switch("allow_first", given.get("allow_first")):
                 raise
-            pairs = None
+            excused = against_baseline
 
     for row in target.rows(evaluation.read("slices" if target.slice else "summary")):
         if "min" in limits:
             judge("min", row, f"{target.mean} mean", row[f"{target.mean}_mean"])
         if "min_judged" in limits:
             judge("min_judged", row, "judged share", row["judged_share"])
-        for rule in against_baseline if pairs is None else ():
+        for rule in excused:
             verdicts.append(
                 _verdict(target, row, rule, "no earlier evaluation", None, limits[rule])
             )
-    for row in pairs or ():
+    for row in pairs:
         against = f"{row['baseline_name']} of {row['baseline_id']}"
         if "max_drop" in limits:
             change = row["mean_difference" if target.mean == "macro" else "weighted_difference"]
@@ -192,7 +193,8 @@ def _compared(
     baselines = dict(plan.pairs)
     lacking = [f"the system {quoted(s)}" for s in target.systems if s not in baselines]
     lacking += [f"{label} at k={k}" for label, k in target.cells if (label, k) not in plan.cells]
-    lacking += [target.metric] * (target.metric not in plan.pairing.metrics)
+    if target.metric not in plan.pairing.metrics:
+        lacking.append(target.metric)
     if lacking:
         raise InputError(
             f"Evaluation {plan.other.id} has no baseline for {lacking[0]}.\n"

@@ -27,7 +27,10 @@ def compare(given: Mapping[str, Any]) -> None:
     check_paired(table, results, parsing.switch("common_queries", given.get("common_queries")))
     rows = table.to_pylist()
     output.say(f"Evaluation {evaluation.id}, less the baseline in {plan.other.id}")
-    print_comparisons(rows, output.digits) if output.is_table else output.data(rows)
+    if output.is_table:
+        print_comparisons(rows, output.digits)
+    else:
+        output.data(rows)
     say_unpaired((row["unpaired_count"] for row in rows), output)
     if alone := plan.uncompared:
         output.say(f"Not compared, for want of a match in {plan.other.id}: {'; '.join(alone)}.")

@@ -12,6 +12,7 @@ from ndcg_spark.api.report import Report
 from ndcg_spark.api.settings import Settings
 from ndcg_spark.cli.output import Output, log, print_view, progress
 from ndcg_spark.cli.working import print_working
+from ndcg_spark.core import parsing
 from ndcg_spark.core.convention import differences
 from ndcg_spark.engines import Engine
 from ndcg_spark.errors import InputError, printable
@@ -40,7 +41,8 @@ def evaluate(given: Mapping[str, Any]) -> None:
             output.data(report.small_tables["summary"].to_pylist())
     say_unpaired(report.small_tables["comparisons"]["unpaired_count"].to_pylist(), output)
     for note in report.notes:
-        log(note) if "WARNING" in note else output.say(note)
+        say = log if "WARNING" in note else output.say
+        say(note)
     if settings.output is not None:
         folder = shown(settings.output).rstrip("/")
         output.say(f"Stored evaluation {report.id} in {folder}/<table>/evaluation_id={report.id}/")
@@ -108,23 +110,17 @@ def _side_by_side(
 ) -> View:
     """A column for each convention, with the settings on which they differ underneath."""
     header, *body = wording.summary_view(summary, digits)
+    figures = header[header.index("Macro mean") :]
     cells: dict[tuple[str, str, str], list[str]] = {}
     for row in (dict(zip(header, line, strict=True)) for line in body):
-        for name in (
-            "Macro mean",
-            "95% interval",
-            "Weighted mean",
-            "Queries",
-            "Left out",
-            "Judged",
-        ):
+        for name in figures:
             cells.setdefault((row["System"], row["Metric"], name), []).append(row[name])
     view = [["System", "Metric", "", *conventions]]
     for (system, metric, name), values in cells.items():
         view.append(
             [system, metric, name, *values] if name == "Macro mean" else ["", "", name, *values]
         )
-    for number, (name, values) in enumerate(differences(conventions.values()).items()):
-        view += [[""] * len(view[0])] * (number == 0)
-        view.append(["", "", f"--{name.replace('_', '-')}", *values])
+    if differing := differences(conventions.values()):
+        view.append([""] * len(view[0]))
+        view += [["", "", parsing.flag(name), *values] for name, values in differing.items()]
     return view

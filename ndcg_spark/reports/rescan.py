@@ -94,10 +94,8 @@ def spread(readers: Sequence[Reader], feed: int, batches: Iterator[Batch]) -> It
         cell = np.full(rows.num_rows, -1, dtype=np.int32)
         for number, wanted in enumerate(side.cells):
             cell[(label == labels.index(wanted[0])) & (k == wanted[1])] = number
-        block, system = (
-            _scores_in(rows, side, cell),
-            find(texts(rows["system_name"]), pa.array(side.systems)),
-        )
+        block = _scores_in(rows, side, cell)
+        system = find(texts(rows["system_name"]), pa.array(side.systems))
         for number in np.unique(system[system >= 0]):
             yield (
                 ("scores", tag, side.systems[number]),

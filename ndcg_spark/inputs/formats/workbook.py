@@ -78,7 +78,7 @@ def _rows(scan: Scan) -> Iterator[Batch]:
             if empty := [i for i in wanted if not cells[i]]:
                 formulas = formulas or _cells(_open(scan, computed=False)[title])
                 written = next(found for number, found in formulas if number == row)
-                if any(written[i : i + 1] > [""] for i in empty):
+                if any(written[i] for i in empty if i < len(written)):
                     raise InputError(
                         f"{scan.origin}, {locate(row)}: a formula has no stored value.\n"
                         "Open the workbook in a spreadsheet program and save it."
@@ -102,9 +102,9 @@ def _choose_sheet(scan: Scan, headers: dict[str, grid.Record]) -> str:
     """The sheet that --sheet names, else one named like Judgments, else the one that fits."""
     table = table_of(scan.request.purpose)
     asked = scan.request.options.sheets.get(table)
-    if named := [t for t in headers if t == asked] or [
-        t for t in headers if plain(t) == plain(asked or table)
-    ]:
+    if asked in headers:
+        return asked
+    if named := [title for title in headers if plain(title) == plain(asked or table)]:
         return named[0]
     if asked:
         raise InputError(
