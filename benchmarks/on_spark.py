@@ -24,7 +24,7 @@ HEAT_ROWS = 1_000_000
 FINALISTS = 2
 FAVOURITE = ("max_by", ", hashed")  # always runs the final, as a heat is noisy
 
-# Shape, title, and the kind of DataFrame that we are given in place of a path.
+# Shape, title, and how we are given the input, where it is not a bare path.
 CASES = {
     "clustered": ({}, "Parquet, clustered, about 100 rows a query", ""),
     "long": ({"per_query": 1000}, "Parquet, clustered, about 1000 rows a query", ""),
@@ -34,6 +34,7 @@ CASES = {
     "dataframe": ({}, "A DataFrame as read, clustered", "as read"),
     "derived": ({}, "A derived DataFrame, clustered", "derived"),
     "derived-shuffled": ({"shuffled": True}, "A derived DataFrame, shuffled", "derived"),
+    "filtered": ({}, "Parquet with a filter, clustered", "filtered"),
     "csv": ({"text": "csv"}, "CSV", ""),
     "trec": ({"text": "trec", "separate": True}, "TREC run and judgments", ""),
     "ties": ({"tied": True}, "Heavy ties", ""),
@@ -72,13 +73,15 @@ def session() -> SparkSession:
     )
 
 
-def ours(folder: Path, shape: Shape, as_frame: str = "", **flags: object) -> list[float]:
+def ours(folder: Path, shape: Shape, given: str = "", **flags: object) -> list[float]:
     results = str(folder / "results")
     if shape.systems > 1:
         flags["column"] = {"score": _scores(shape)}
-    if as_frame:
+    if given == "filtered":  # every row passes, and SQL is spared the filter
+        flags["where"] = "score > -100"
+    elif given:
         results = session().read.parquet(results)
-    if as_frame == "derived":  # so that Spark's own scan must hand every row over
+    if given == "derived":  # so that Spark's own scan must hand every row over
         results = results.withColumn("score", results["score"] * 2)
     with evaluate(
         results,
@@ -90,10 +93,10 @@ def ours(folder: Path, shape: Shape, as_frame: str = "", **flags: object) -> lis
 
 
 def case(name: str, setup: Setup) -> None:
-    changes, title, as_frame = CASES[name]
+    changes, title, given = CASES[name]
     shape = Shape(setup.rows, **changes)
     theirs = _fastest_mean(shape, setup)
-    run = partial(ours, setup.data(shape), shape, as_frame)
+    run = partial(ours, setup.data(shape), shape, given)
     timed(run, 2)  # the JVM goes on compiling for a few runs
     versus(title, timed(run, setup.repeats), *theirs)
 

@@ -56,7 +56,7 @@ def discounts_at(places: IntArray, convention: Convention) -> FloatArray:
     """The discount at each place, counted from 0."""
     longest = int(places.max(initial=0)) + 1
     if longest < len(places):  # many lists share few places
-        return discounts_at(np.arange(longest), convention)[places]
+        return discounts_at(np.arange(longest), convention).take(places)
     ranks, scale = places + 1.0, np.log2(convention.log_base)
     if convention.discount == "none":
         return np.ones(len(places))

@@ -6,6 +6,7 @@ Where a ranking still has ties, each metric is its exact expectation over their 
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -37,15 +38,14 @@ class Tally:
         longest = int(place.max(initial=0)) + 1
         if longest < len(place):
             band = np.searchsorted(self.limits, np.arange(longest), side="right")
-            self.bins = (band * count)[place]
+            self.bins = (band * count).take(place)
         else:
             self.bins = np.searchsorted(self.limits, place, side="right") * count
         self.bins += owner
 
     def __call__(self, values: Array | None, rows: IntArray | slice = slice(None)) -> FloatArray:
         bands = np.bincount(self.bins[rows], values, self.shape[0] * self.shape[1])
-        totals: FloatArray = np.cumsum(bands.reshape(self.shape)[:-1], axis=0, dtype=np.float64)
-        return totals.T
+        return _running(bands.reshape(self.shape)[:-1].astype(np.float64, copy=False)).T
 
 
 @dataclass(frozen=True)
@@ -105,13 +105,14 @@ def _best_by_counting(
     levels, worth = grades.astype(np.int64), gains_of(np.arange(top + 1), convention)
     if worth.min() < 0 or (levels != grades).any():
         return None
-    levels += owner * len(worth)
+    levels *= count
+    levels += owner
     best = np.argsort(-worth, kind="stable")[: np.count_nonzero(worth)]
-    sizes = np.bincount(levels, minlength=count * len(worth)).reshape(count, len(worth))[:, best]
+    sizes = np.bincount(levels, minlength=count * len(worth)).reshape(len(worth), count)[best]
     if depth:
-        sizes = np.diff(np.minimum(sizes.cumsum(axis=1), depth), axis=1, prepend=0)
-    gains = np.repeat(np.tile(worth[best], count), sizes.ravel())
-    return np.repeat(np.arange(count), sizes.sum(axis=1)), gains
+        sizes = np.diff(np.minimum(_running(sizes), depth), axis=0, prepend=0)
+    gains = np.repeat(np.tile(worth[best], count), sizes.T.ravel())
+    return np.repeat(np.arange(count), sizes.sum(axis=0)), gains
 
 
 def measure(
@@ -205,6 +206,13 @@ def _companions(
         "mrr": tally(first_chance / ranks[first], rows[first]),
         "hit_rate": np.minimum(tally(first_chance, rows[first]), 1.0),
     }
+
+
+def _running(matrix: Array) -> Array:
+    """Accumulate rows, in place. `cumsum` is several times slower down a few long rows."""
+    for before, row in pairwise(matrix):
+        row += before
+    return matrix
 
 
 def _ratio(top: Array, bottom: Array, over_zero: float) -> FloatArray:

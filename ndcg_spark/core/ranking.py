@@ -68,6 +68,11 @@ class Ranking:
             values = values[order_within(np.cumsum(~self.tied), values)]
         return np.repeat(np.add.reduceat(values, starts, dtype=np.float64) / sizes, sizes)
 
+    def at(self, rows: IntArray) -> "Ranking":
+        """Only these rows, each in its old place."""
+        owner, place, tied = (values.take(rows) for values in (self.owner, self.place, self.tied))
+        return Ranking(self.count, owner, place, tied)
+
     def keeping(self, kept: BoolArray) -> "Ranking":
         """Remove rows, and move the later ones up into every free place."""
         owner = self.owner[kept]

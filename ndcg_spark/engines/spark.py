@@ -87,7 +87,9 @@ class SparkEngine:
                 small = outcome.blocks.where(~F.col("kind").startswith(wire.prefix_of(KEPT)))
                 if work.buckets > MOST_PARTS_COLLECTED:
                     small = small.repartition(4, "kind").mapInPandas(_merge, wire.SCHEMA)
-                rows = small.collect()
+                # Adaptive execution would fill the cache in one job, and read it in another.
+                with settings(self.spark, {"spark.sql.adaptive.enabled": "false"} if keep else {}):
+                    rows = small.collect()
                 outcome.results = results_of(wire.output_of(r.kind, r.payload) for r in rows)
             except BaseException:
                 outcome.close()

@@ -1,6 +1,7 @@
 """Columns whose equal values lie together, as a query's id does. A run needs handling only once."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -45,7 +46,7 @@ def written_out(column: pa.Array) -> pa.Array:
 
 
 def _starts(columns: Sequence[pa.Array]) -> IntArray:
-    return np.flatnonzero(np.logical_or.reduce([new_values(column) for column in columns]))
+    return np.flatnonzero(reduce(np.logical_or, map(new_values, columns)))
 
 
 def _is_comparable(column: pa.Array) -> bool:

@@ -76,7 +76,7 @@ class Judgments:
     @cached_property
     def judged(self) -> BoolArray:
         marks = np.zeros(self.count, dtype=bool)
-        marks[self.owner[changes(self.owner)]] = True
+        marks[self.owner.compress(changes(self.owner))] = True
         return marks
 
     @cached_property

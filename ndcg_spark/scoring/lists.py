@@ -73,10 +73,7 @@ def shortlists(job: Job, feed: Feed, rows: Rows, repeats: bool) -> Iterator[Shor
             ranking = replace(ranking, place=ranking.place + empty)
         if job.depth and ranking.place.max(initial=0) >= job.depth:
             top = top_rows(ranking, job.depth, has_gaps=empty is not None)
-            order = order[top]
-            ranking = Ranking(
-                ranking.count, ranking.owner[top], ranking.place[top], ranking.tied[top]
-            )
+            order, ranking = order.take(top), ranking.at(top)
         fields = [f for f in _FIELDS if f != "document" or not has(block, "grade") or job.pooled]
         yield Shortlist(feed.origin, only(block, fields).take(order), ranking, rows.queries)
 

@@ -5,12 +5,12 @@ from collections.abc import Generator, Iterator
 import numpy as np
 import pyarrow as pa
 
-from ndcg_spark.core.arrays import IntArray, changes, runs
+from ndcg_spark.core.arrays import IntArray, changes
 from ndcg_spark.errors import InputError
 from ndcg_spark.inputs.batch import Batch
 from ndcg_spark.inputs.hashing import hash_text
 from ndcg_spark.inputs.rows import typed, without_items
-from ndcg_spark.inputs.runs import new_values, written_out
+from ndcg_spark.inputs.runs import new_values, run_starts, written_out
 from ndcg_spark.scoring import totals
 from ndcg_spark.scoring.blocks import block_of, concat, has, in_full, only, with_columns
 from ndcg_spark.scoring.exchange import Output, Tuning, counted
@@ -101,9 +101,10 @@ def _in_place(
     A query at either end, or at a seam, may go on in another batch. That the others do not is
     proved in the second pass, which also gets a batch that is not in runs, or that has a fault.
     """
-    starts, sizes = runs(new_values(block.column("query")))
-    if len(starts) < 3 or len(starts) * 3 > block.num_rows * 2:
+    starts = run_starts(block.column("query"))
+    if starts is None or len(starts) < 3:
         return block
+    sizes = np.diff(starts, append=block.num_rows)
     queries = written_out(block.column("query").take(starts))
     inside = np.ones(len(starts), dtype=bool)
     inside[[0, -1]] = inside[np.searchsorted(starts, seams, "right") - 1] = False
