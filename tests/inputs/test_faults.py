@@ -74,6 +74,12 @@ PAIRED = {
     "a document twice in JSON": ('{"1": {"a": 1, "a": 2}}', QRELS, ['"a"', "more than once"]),
     "a query twice in JSON": ('{"1": ["a"],\n"1": ["b"]}', QRELS, ["line 2", '"1" is repeated']),
     "cut JSON": ('{"1": {"a": 1},\n"2": {"a"', QRELS, ["results, line 2", "JSON"]),
+    "a hashtag first": ("#metoo\ta\t1\n1\ta\t1\n", QRELS, ["results, line 1", '"#metoo"']),
+    "a hashtag later": ("# run\n1 a 1 2.5\n #metoo a 1 2.5\n", QRELS, ["line 3", "comment"]),
+    "only hashtags": ("#metoo a 1\n", QRELS, ["results, line 1", "comment"]),
+    "a hashtag below a header": ("query doc\n1 a\n#metoo a\n", QRELS, ["line 3", "comment"]),
+    "a hashtag above a header": ("#metoo a 1\nqid doc rank\n1 a 1\n", QRELS, ["line 1", "comment"]),
+    "a judged hashtag": (RUN, "1 a 1\n#metoo a 1\n", ["judgments, line 2", "comment"]),
     "a header among ids": ("query,doc\n1,a\nquery,doc\n", QRELS, ["line 3", "header is repeated"]),
 }
 
@@ -136,3 +142,8 @@ def test_a_failed_input_leaves_stored_reports_untouched(fault, run, write):
     before = stored()
     assert run("evaluate", write("bad", JUDGED[fault][0]), *flags).status == 2
     assert stored() == before
+
+
+def test_a_hashtag_with_a_text_grade_is_no_comment(write):
+    judgments = write("j", "1 a Exact\n#metoo a Exact\n")
+    assert "j, line 2: this may be a comment" in refusal({"1": ["a"]}, judgments, grades="exact=1")

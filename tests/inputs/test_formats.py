@@ -287,3 +287,22 @@ def test_the_last_of_two_equal_keys_does_not_win(role, content, write):
 def test_a_named_column_proves_the_decimal_mark(gap, write):
     rows = "query grade bm25\na 1 1.250\na 0 2,5\n".replace(" ", gap)
     assert scored(write("a", rows), column="score=bm25") == {"a": 1}  # 1250 is above 2.5
+
+
+@pytest.mark.parametrize(
+    "results",
+    [
+        "#1 Q0 b 1 9 t\n1 Q0 a 1 2 t\n#1 Q0 c 1 9 t\n1 Q0 b 2 1 t\n",
+        "# my run\n1 a 1\n# cut at 2\n1 b 2\n",
+        "# my run\nquery doc rank\n1 a 1\n#\n1 b 2\n",
+    ],
+)
+def test_comments_are_skipped(results, write):
+    found = scored(write("r", results), write("j", "#1 0 a 3\n1 0 b 1\n#2 0 a 1\n"))
+    assert found == pytest.approx({"1": ndcg_of([0, 1])})
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_a_hashtag_is_a_query_in_csv_and_tsv(separator, write):
+    path = write("r", "query,grade\n#metoo,0\n#metoo,1\n".replace(",", separator))
+    assert scored(path) == pytest.approx({"#metoo": ndcg_of([0, 1])})

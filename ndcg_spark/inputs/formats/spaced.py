@@ -1,7 +1,7 @@
 """Lines of values between spaces or tabs: TREC runs and judgments, and MS MARCO results."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ndcg_spark.core.arrays import IntArray
-from ndcg_spark.errors import InputError
+from ndcg_spark.errors import InputError, quoted
 from ndcg_spark.inputs import values
 from ndcg_spark.inputs.batch import Batch
 from ndcg_spark.inputs.formats import grid
 from ndcg_spark.inputs.formats.delimited import Header, read_tidy
 from ndcg_spark.inputs.formats.text import Chunk, Text
-from ndcg_spark.inputs.options import grade_key
-from ndcg_spark.inputs.roles import count_known
+from ndcg_spark.inputs.options import EVERY_GRADE, grade_key
+from ndcg_spark.inputs.roles import Roles, count_known
 
 RUN = ("query", "Q0", "document", "rank", "score", "tag")
 QRELS = ("query", "iteration", "document", "relevance")
@@ -34,8 +34,8 @@ class Layout:
 def layout_of(text: Text, header: Header) -> Layout | None:
     """What the first line that is not a comment looks like, if it is one of these layouts."""
     request = text.scan.request
-    lines = enumerate(text.head.split("\n"), 1)
-    number, line = next(((n, x) for n, x in lines if x.strip() and x.lstrip()[0] != "#"), (0, ""))
+    lines = [(n, x) for n, x in enumerate(text.head.split("\n"), 1) if x.strip()]
+    number, line = next(((n, x) for n, x in lines if x.lstrip()[0] != "#"), lines[0])
     words = line.split()
     if header.likeness[0] and header.separator != "\t" and len(header.names) > 1:
         return None  # a header, though it names only one column that we know
@@ -66,15 +66,42 @@ def read(text: Text, layout: Layout) -> Iterator[Batch]:
         sample = [line.split() for line in text.head.split("\n")[layout.skip : 1000]]
         cells = [words[i] for words in sample for i in numeric if len(words) >= len(names)]
         scan.decimal = values.decimal_mark(cells, None)
+    is_trec = bool(scan.layout) or (names == QRELS and not layout.skip)
+    if not (is_trec or text.piece.start):
+        _check_comments(text, names, roles, enumerate(text.head.split("\n")[: layout.skip]))
 
     for chunk in text.chunks(layout.skip):
         table, locate = _tidy(chunk, len(names), wanted), chunk.filled_line
         if table is None:
+            if not is_trec and "#" in chunk.text:
+                _check_comments(text, names, roles, enumerate(chunk.text.split("\n"), chunk.line))
             table, lines = _split(text, chunk, names, wanted)
             locate = partial(_line_of, lines)
         if table.num_rows:
             table = table.rename_columns([names[i] for i in wanted])
             yield scan.batch(table, roles, text.position(chunk.line), text.locator(locate))
+
+
+def _check_comments(
+    text: Text, names: tuple[str, ...], roles: Roles, lines: Iterable[tuple[int, str]]
+) -> None:
+    """Only TREC defines comments. Elsewhere, a line that starts with # may be a query's row."""
+    grades, numeric = text.scan.request.options.grades, grid.numeric_columns(names, roles)
+
+    def fits(name: str, word: str) -> bool:
+        is_grade = name in [column.parent for column in roles["relevance"] + roles["ideal"]]
+        mapped = is_grade and (EVERY_GRADE in grades or grade_key(word) in grades)
+        return mapped or values.mostly_numbers(pa.array([word.replace("\u2212", "-")]))
+
+    for number, line in lines:
+        if line.lstrip().startswith("#"):
+            words = re.findall(r"\S+", line, re.ASCII)
+            if len(words) == len(names) and all(fits(names[i], words[i]) for i in numeric):
+                raise text.error(
+                    number,
+                    f"this may be a comment, or a row that starts with {quoted(words[0])}.\n"
+                    "Remove it if it is a comment. Otherwise use CSV or TSV with a header.",
+                )
 
 
 def _tidy(chunk: Chunk, width: int, wanted: list[int]) -> pa.Table | None:
