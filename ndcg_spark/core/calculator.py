@@ -175,13 +175,14 @@ def checked_grades(values: Iterable[Any], what: str, convention: Convention) -> 
 
 
 def _numbers(values: Iterable[Any], what: str) -> FloatArray:
+    values = parsing.unwrapped(values)
     if isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
         raise InputError(
             f"The {what}s, {quoted(values)}, are not a list.\n"
             "Give one flat list of numbers, like [3, 2, 3, 0, 1, 2]."
         )
     numbers = []
-    for position, value in enumerate(values, 1):
+    for position, value in enumerate(map(parsing.unwrapped, values), 1):
         try:
             numbers.append(np.nan if value is None else float(value))
         except (TypeError, ValueError):

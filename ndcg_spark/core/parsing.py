@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from ndcg_spark.errors import InputError, quoted
 
 METRICS = ("ndcg", "precision", "recall", "map", "mrr", "hit_rate")
@@ -16,8 +18,18 @@ def flag(name: str) -> str:
     return "-k" if name == "k" else "--" + name.replace("_", "-")
 
 
+def unwrapped(value: Any) -> Any:
+    """A 0-d array as its one value, and the missing values of pandas and NumPy as None."""
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value.tolist()
+    kind = type(value).__name__  # pandas may not be loaded
+    missing = kind in ("NAType", "NaTType") or (kind == "datetime64" and np.isnat(value))
+    return None if missing else value
+
+
 def items(value: Any) -> list[Any]:
     """Read `a,b`, `["a", "b"]` and `["a,b"]` as the same list."""
+    value = unwrapped(value)
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
     if isinstance(value, Iterable) and not isinstance(value, Mapping):

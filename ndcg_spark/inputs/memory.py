@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from ndcg_spark.core.arrays import IntArray
+from ndcg_spark.core.parsing import unwrapped
 from ndcg_spark.errors import InputError, quoted
 from ndcg_spark.inputs.batch import Batch, Request
 from ndcg_spark.inputs.records import (
@@ -26,7 +27,7 @@ from ndcg_spark.inputs.roles import Roles, role_named
 
 def as_table(data: Any, request: Request, origin: str) -> tuple[pa.Table, Roles | None]:
     """The input as a table, and its roles unless it has no rows."""
-    table, named_by_us = _table(data, request, origin)
+    table, named_by_us = _table(unwrapped(data), request, origin)
     if not table.num_rows:
         return table, None
     roles = request.roles(table.schema, origin, named_by_us)
@@ -55,7 +56,7 @@ def _table(data: Any, request: Request, origin: str) -> tuple[pa.Table, bool]:
         with suppress(pa.ArrowInvalid, pa.ArrowTypeError):  # a single column is a stream too
             return pa.table(data), False
     if isinstance(data, Mapping):
-        return keyed_table(list(data.items()), request, origin)
+        return keyed_table([(key, unwrapped(v)) for key, v in data.items()], request, origin)
     if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
         return records_table(data), False
     if (isinstance(data, ARRAYS) or getattr(data, "ndim", 0) == 1) and request.purpose == "queries":

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ndcg_spark.core.parsing import unwrapped
 from ndcg_spark.errors import InputError, quoted
 from ndcg_spark.inputs.batch import Request
 from ndcg_spark.inputs.options import plain
@@ -42,17 +43,17 @@ def _as_record(value: Mapping[Any, Any] | Pairs, origin: str, key: Any) -> Mappi
 
 def value_column(values: Sequence[Any]) -> pa.Array:
     """Scalars, or arrays of scalars, or arrays of records."""
-    kinds = set(map(type, values))
+    values, kinds = _with_kinds(values)
     if not any(issubclass(kind, ARRAYS) for kind in kinds):
-        return _scalars(values)
+        return _scalars(values, kinds)
     arrays = [[] if v is None else v if isinstance(v, ARRAYS) else [v] for v in values]
-    items = [item for array in arrays for item in array]
+    items, item_kinds = _with_kinds([item for array in arrays for item in array])
     records: list[Any] = [{} if item is None else item for item in items]
     if all(isinstance(item, Mapping) for item in records) and any(records):
         fields = records_table(records)
         flat = pa.StructArray.from_arrays([c.chunk(0) for c in fields.columns], fields.column_names)
     else:
-        flat = _scalars(items)
+        flat = _scalars(items, item_kinds)
     label = _SET_ITEM if any(issubclass(kind, set | frozenset) for kind in kinds) else "item"
     offsets = np.cumsum([0, *map(len, arrays)], dtype=np.int32)
     return pa.ListArray.from_arrays(offsets, flat, pa.list_(pa.field(label, flat.type)))
@@ -63,8 +64,16 @@ def held_sets(kind: pa.ListType) -> bool:
     return bool(kind.value_field.name == _SET_ITEM)
 
 
-def _scalars(values: Sequence[Any]) -> pa.Array:
-    kinds = set(map(type, values)) - {type(None)}
+def _with_kinds(values: Sequence[Any]) -> tuple[Sequence[Any], set[type]]:
+    """The values, unwrapped where any may need it, and the types of those that are not None."""
+    kinds = set(map(type, values))
+    if not kinds <= {str, int, float, bool, list, dict, type(None)}:
+        values = [unwrapped(value) for value in values]
+        kinds = set(map(type, values))
+    return values, kinds - {type(None)}
+
+
+def _scalars(values: Sequence[Any], kinds: set[type]) -> pa.Array:
     if kinds and kinds <= {bool, np.bool_}:
         return pa.array(values, pa.bool_())
     if kinds and kinds <= {float, np.float64, np.float32}:
@@ -179,7 +188,7 @@ def _nested(entries: Iterable[tuple[Any, Any]], purpose: str, origin: str) -> pa
         {
             "query_id": as_text(queries).take(np.repeat(np.arange(len(sizes)), sizes)),
             "document_id": as_text(documents),
-            role: _scalars(numbers),
+            role: _scalars(*_with_kinds(numbers)),
         }
     )
 

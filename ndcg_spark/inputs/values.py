@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ndcg_spark.core.arrays import BoolArray, FloatArray
+from ndcg_spark.core.parsing import unwrapped
 from ndcg_spark.inputs.hashing import byte_offsets
 from ndcg_spark.inputs.options import EVERY_GRADE, grade_key
 from ndcg_spark.inputs.roles import Column
@@ -60,6 +61,8 @@ def spelled(value: Any) -> str | None:
         return None if math.isnan(value) else str(int(value)) if exact else repr(float(value))
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")
+    if type(value) is not int and unwrapped(value) is None:
+        return None
     return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
 
 

@@ -73,6 +73,7 @@ def test_a_list_with_nothing_relevant_follows_its_rule():
         ({1: 3, 2: 0}, {}, "not a list"),
         ([1, 2], {"scores": {0.5, 0.7}}, "not a list"),
         (3, {}, "not a list"),
+        (np.array(3), {}, "not a list"),
         ([[3, 2]], {}, "flat list"),
         ([1, "high"], {}, "position 2"),
         ([1, math.inf], {}, "infinite"),

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from ndcg_spark import evaluate
+from ndcg_spark import evaluate, ndcg
 from tests.inputs.samples import (
     EXPECTED,
     FORMATS,
@@ -168,6 +168,8 @@ def test_a_query_with_an_empty_list_scores_nothing():
         (pd.DataFrame({"query": ["7"], "docs": [[]]}), "is empty"),
         (FRAME[:0], "is empty"),
         (FRAME["score"], "cannot read a Series"),
+        ({"7": np.array("x")}, 'query "7": cannot read'),
+        ({"query": np.array("7"), "doc": np.array("x")}, "cannot read"),
         ({}, "is empty"),
         (42, "cannot read a int"),
     ],
@@ -192,3 +194,24 @@ def test_nothing_in_process_imports_pyspark(write):
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stdout == f"{len(paths) + 1} False\n", done.stderr
+
+
+@pytest.mark.parametrize("missing", [None, pd.NA, pd.NaT, np.datetime64("NaT")], ids=repr)
+def test_every_missing_value_is_read_as_none(missing):
+    lists = {"a": ["x"], "b": ["x"]}
+    assert "document is empty" in refusal({"a": ["x", missing]}, lists)
+    assert "document is empty" in refusal(lists, {"a": {missing: 1}})
+    assert "query is empty" in refusal({missing: ["x"]}, lists)
+    assert "query is empty" in refusal(lists, lists, queries=["a", missing])
+    rows = [{"query": "a", "docs": ["x"]}, {"query": "b", "docs": missing}]
+    assert scored(rows, lists) == {"a": 1, "b": 0}
+    found = scored({"a": ["x", "y"]}, {"a": {"x": missing, "y": True}})
+    assert found == pytest.approx({"a": ndcg_of([0, 1])})
+    assert ndcg([missing, 1]) == pytest.approx(ndcg_of([0, 1]))
+
+
+def test_an_array_of_no_dimensions_is_one_value():
+    rows = [{"query": "a", "grade": np.array(n), "score": np.array(-n / 2)} for n in (1, 0)]
+    for results in (rows, pd.DataFrame(rows)):
+        assert scored(results, k=np.array(2)) == pytest.approx({"a": ndcg_of([0, 1])})
+    assert "queries: cannot read" in refusal(rows, queries=np.array(7))
