@@ -13,7 +13,7 @@ from ndcg_spark.errors import InputError, quoted
 from ndcg_spark.inputs.batch import Request
 from ndcg_spark.inputs.files import split_name
 from ndcg_spark.inputs.options import plain
-from ndcg_spark.inputs.records import ARRAYS
+from ndcg_spark.inputs.records import ARRAYS, name_of
 from ndcg_spark.inputs.roles import ROLE_OF
 from ndcg_spark.inputs.source import Source
 from ndcg_spark.scoring.job import Job, plan_feeds
@@ -91,7 +91,7 @@ def _systems(results: Any) -> list[tuple[str, Any]]:
     if results is None:
         return []
     if isinstance(results, Mapping) and any(map(_is_input, results.values())):
-        return [(str(name), data) for name, data in results.items()]
+        return [(name_of(name), data) for name, data in results.items()]
     if isinstance(results, list | tuple) and not any(map(_is_record, results[:1])):
         return [system for item in results for system in _systems(item)]
     return [split_name(_data(results)) if isinstance(_data(results), str) else ("results", results)]

@@ -18,6 +18,7 @@ from ndcg_spark.inputs.records import (
     ARRAYS,
     held_sets,
     keyed_table,
+    name_of,
     records_table,
     unordered,
     value_column,
@@ -44,10 +45,12 @@ def _table(data: Any, request: Request, origin: str) -> tuple[pa.Table, bool]:
     if _is_pandas(data, "Series") and "query" in [role_named(n, options) for n in data.index.names]:
         data = data.to_frame()  # its values are about the queries, and are not their ids
     if _is_pandas(data, "DataFrame"):
-        named = [name for name in data.index.names if name and name not in data.columns]
-        frame = data.reset_index(level=named) if named else data
-        columns = [_from_pandas(frame.iloc[:, i]) for i in range(frame.shape[1])]
-        return pa.Table.from_arrays(columns, [str(name) for name in frame.columns]), False
+        levels = [i for i, name in enumerate(data.index.names) if name and name not in data.columns]
+        index = data.index.set_names(range(data.index.nlevels))  # names may repeat, or be numbers
+        named = [(data.index.names[i], index.get_level_values(i).to_series()) for i in levels]
+        named += data.items()
+        columns = [_from_pandas(series) for _, series in named]
+        return pa.Table.from_arrays(columns, [name_of(name) for name, _ in named]), False
     if isinstance(data, pa.RecordBatch):
         return pa.Table.from_batches([data]), False
     if isinstance(data, pa.Table):

@@ -93,11 +93,12 @@ def records_table(records: Sequence[Mapping[Any, Any]]) -> pa.Table:
             values = [record.get(group[0]) for record in records]
             for key in group[1:]:
                 values = [record.get(key, v) for record, v in zip(records, values, strict=True)]
-            columns[_name(group[0])] = value_column(values)
+            columns[name_of(group[0])] = value_column(values)
     return pa.table(columns)
 
 
-def _name(key: Any) -> str:
+def name_of(key: Any) -> str:
+    """Any key as text that Arrow accepts."""
     return str(key).encode(errors="replace").decode()
 
 
@@ -106,7 +107,7 @@ def keyed_table(
 ) -> tuple[pa.Table, bool]:
     """A mapping as a table, and whether we named its columns."""
     if columns := _columns(entries, request, origin):
-        return pa.Table.from_arrays(columns, [_name(key) for key, _ in entries]), False
+        return pa.Table.from_arrays(columns, [name_of(key) for key, _ in entries]), False
     if request.purpose == "queries":
         return _queries(entries, origin), False
     items = (entry[0] for _, entry in entries if type(entry) in (list, tuple) and entry)

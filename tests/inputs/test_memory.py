@@ -38,6 +38,10 @@ FORMS = {
     "bytes": FRAME.assign(doc=[doc.encode() for doc in FRAME["doc"]]),
     "decimals": FRAME.assign(score=[Decimal(score) for score in FRAME["score"]]),
     "an index": FRAME.set_index(["query", "doc"]),
+    "repeated index names": FRAME.set_index([FRAME.index, FRAME.index]).rename_axis(["n", "n"]),
+    "undecodable names": FRAME.assign(z=1).set_axis(
+        pd.Index([*FRAME, "\udcff"], dtype=object), axis=1
+    ),
     "a shuffled index": FRAME.sample(frac=1, random_state=0),
     "columns to ignore": FRAME.assign(
         vector=[np.ones(3)] * len(FRAME),
@@ -166,6 +170,7 @@ def test_a_query_with_an_empty_list_scores_nothing():
             "no document column",
         ),
         (pd.DataFrame({"query": ["7"], "docs": [[]]}), "is empty"),
+        (FRAME.set_index(["query", "query"]), "could each be the query"),
         (FRAME[:0], "is empty"),
         (FRAME["score"], "cannot read a Series"),
         ({"7": np.array("x")}, 'query "7": cannot read'),
@@ -215,3 +220,7 @@ def test_an_array_of_no_dimensions_is_one_value():
     for results in (rows, pd.DataFrame(rows)):
         assert scored(results, k=np.array(2)) == pytest.approx({"a": ndcg_of([0, 1])})
     assert "queries: cannot read" in refusal(rows, queries=np.array(7))
+
+
+def test_a_systems_name_may_be_undecodable():
+    assert list(evaluate({"run\udcff": FRAME}, GRADES).summary["system_name"]) == ["run?"]
