@@ -185,11 +185,16 @@ def _numbers(values: Iterable[Any], what: str) -> FloatArray:
     for position, value in enumerate(map(parsing.unwrapped, values), 1):
         try:
             numbers.append(np.nan if value is None else float(value))
+        except OverflowError:
+            numbers.append(np.inf)
         except (TypeError, ValueError):
             raise InputError(
                 f"The {what} at position {position}, {quoted(value)}, is not a number.\n"
                 "Give one flat list of numbers, like 3,2,3,0,1,2."
             ) from None
+        inexact = what == "score" and abs(numbers[-1]) >= parsing.INEXACT_FROM
+        if inexact and str(value).strip().lstrip("+-").isdigit():
+            raise InputError(f"Score {position}, {quoted(value)}, {parsing.TOO_LARGE}")
     return np.array(numbers, dtype=np.float64)
 
 

@@ -12,6 +12,8 @@ from ndcg_spark.errors import InputError, quoted
 METRICS = ("ndcg", "precision", "recall", "map", "mrr", "hit_rate")
 NO_CUTOFF = 0
 LARGEST_CUTOFF = 2**31 - 1
+INEXACT_FROM = 2.0**53  # from here on, neighbouring integers share a double
+TOO_LARGE = "is too large to tell from its neighbours.\nRescale it."
 
 
 def flag(name: str) -> str:

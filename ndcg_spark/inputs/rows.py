@@ -58,6 +58,12 @@ def typed(
         refuse(np.isnan(found), "is empty or NaN.\nGive every row a number, or remove the row.")
         return found
 
+    def keys(raw: pa.Array) -> FloatArray:
+        found = filled(raw)
+        if batch.layout != "trec":  # whose scores are doubles by definition
+            values.check_digits(raw, found)
+        return found
+
     def weights(raw: pa.Array) -> FloatArray:
         found = filled(raw)
         refuse(found < 0, "is negative.\nUse a weight of 0 or more.")
@@ -75,9 +81,9 @@ def typed(
     elif "grade" in keep:
         rows["grade"] = read("grade", roles["query"][0], lambda _: grades(_everything(size)))
     if "score" in keep:
-        rows |= {f"score{i}": read("score", c, filled) for i, c in enumerate(roles["score"])}
+        rows |= {f"score{i}": read("score", c, keys) for i, c in enumerate(roles["score"])}
     if "rank" in keep or (batch.layout == "trec" and roles["rank"]):
-        ranks = read("rank", roles["rank"][0], filled)  # in TREC, a bad rank betrays a split id
+        ranks = read("rank", roles["rank"][0], keys)  # in TREC, a bad rank betrays a split id
         rows |= {"rank": ranks} if "rank" in keep else {}
     for role, convert in (("ideal", grades), ("system", values.ids), ("weight", weights)):
         if role in keep and roles[role]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ndcg_spark.core.arrays import BoolArray, FloatArray
-from ndcg_spark.core.parsing import unwrapped
+from ndcg_spark.core.parsing import INEXACT_FROM, TOO_LARGE, unwrapped
 from ndcg_spark.inputs.hashing import byte_offsets
 from ndcg_spark.inputs.options import EVERY_GRADE, grade_key
 from ndcg_spark.inputs.roles import Column
@@ -163,8 +163,16 @@ def numbers(column: pa.Array, decimal: str | None = None) -> FloatArray:
         column = column.cast(pa.float64(), safe=False)
     values: FloatArray = column.to_numpy(zero_copy_only=False).astype(np.float64, copy=False)
     if pa.types.is_integer(kind) and kind.bit_width == 64:
-        refuse(np.abs(values) > 2.0**53, "is too large to tell from its neighbours.\nRescale it.")
+        refuse(np.abs(values) >= INEXACT_FROM, TOO_LARGE)
     return values
+
+
+def check_digits(column: pa.Array, found: FloatArray) -> None:
+    """Refuse the integers in text that `numbers` had to round, as it does typed ones."""
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if (is_text(kind) or pa.types.is_decimal(kind)) and (large := abs(found) >= INEXACT_FROM).any():
+        whole = pc.match_substring_regex(id_texts(column), r"^\W*(\d+|\d{1,3}(\W\d{3})+)\s*$")
+        refuse(large & flags(whole), TOO_LARGE)
 
 
 def grades(

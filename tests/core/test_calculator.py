@@ -77,6 +77,8 @@ def test_a_list_with_nothing_relevant_follows_its_rule():
         ([[3, 2]], {}, "flat list"),
         ([1, "high"], {}, "position 2"),
         ([1, math.inf], {}, "infinite"),
+        ([10**400], {}, "infinite"),
+        ([1, 2], {"scores": [2**53 + 1, 2**53]}, "too large to tell"),
         ([85], {}, "--gain linear"),
         ([2000], {"max_grade": math.inf}, "overflows"),
         ([2], {"gain": {0: 0, 1: 1}}, "not in the gain table"),

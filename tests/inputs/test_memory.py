@@ -224,3 +224,21 @@ def test_an_array_of_no_dimensions_is_one_value():
 
 def test_a_systems_name_may_be_undecodable():
     assert list(evaluate({"run\udcff": FRAME}, GRADES).summary["system_name"]) == ["run?"]
+
+
+@pytest.mark.parametrize("large", [2**53, -(2**53) - 1, 2**70])
+def test_integers_that_would_tie_as_doubles_are_refused(large, write):
+    scores = {"x": large + 1, "y": large}
+    rows = [{"query": "7", "doc": doc, "score": score} for doc, score in scores.items()]
+    files = [write(kind, FORMATS[kind](rows)) for kind in ("csv", "jsonl", "json")]
+    decimals = TABLE[:1].set_column(2, "score", pa.array([Decimal(large)], pa.decimal128(38, 2)))
+    mixed = {"7": scores | {"z": 0.5}}
+    for results in (mixed, rows, pd.DataFrame(rows), decimals, *files):
+        assert "too large to tell" in refusal(results, GRADES)
+
+
+@pytest.mark.parametrize("scores", [(2**53 - 1, 2**53 - 2), (1e300, 1), (2.0**53, 1)])
+def test_large_scores_that_doubles_hold_keep_their_order(scores):
+    found = scored({"a": dict(zip("xy", scores, strict=True))}, {"a": ["y"]})
+    assert found == pytest.approx({"a": ndcg_of([0, 1])})
+    assert ndcg([0, 1], scores=scores) == pytest.approx(ndcg_of([0, 1]))
