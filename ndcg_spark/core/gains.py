@@ -7,6 +7,7 @@ from ndcg_spark.core.convention import Convention
 from ndcg_spark.errors import InputError
 
 LARGEST_GAIN = 1e290  # leaves room to add up the longest list
+LARGEST_NDCG = 1e100  # leaves room to weight it, square it and add it up
 
 
 def is_relevant(grades: FloatArray, convention: Convention) -> BoolArray:
@@ -34,6 +35,10 @@ def refused_grade(grades: FloatArray, convention: Convention) -> tuple[int, str]
     if isinstance(convention.gain, tuple):
         refused = ~(np.isin(grades, [grade for grade, _ in convention.gain]) | np.isnan(grades))
         reason = "is not in the gain table.\nGive it a gain in --gain."
+        huge = [grade for grade, gain in convention.gain if abs(gain) > LARGEST_GAIN]
+        if huge and not refused.any():
+            refused = np.isin(grades, huge)
+            reason = "has a gain that overflows.\nUse smaller gains in --gain."
     elif convention.gain == "exponential" and convention.max_grade < np.log2(LARGEST_GAIN):
         refused = grades > convention.max_grade
         reason = (
@@ -43,13 +48,24 @@ def refused_grade(grades: FloatArray, convention: Convention) -> tuple[int, str]
     else:
         exponential = convention.gain == "exponential"
         refused = grades > (np.log2(LARGEST_GAIN) if exponential else LARGEST_GAIN)
-        reason = "has a gain that overflows.\nUse --gain linear, or smaller grades."
+        way_out = "--gain linear, or smaller grades" if exponential else "smaller grades"
+        reason = f"has a gain that overflows.\nUse {way_out}."
     return (int(refused.argmax()), reason) if refused.any() else None
 
 
 def check_grades(grades: FloatArray, convention: Convention, what: str) -> None:
     if refusal := refused_grade(grades, convention):
         raise InputError(f"{what} {grades[refusal[0]]:g} {refusal[1]}")
+
+
+def refused_ndcg(ndcg: FloatArray) -> tuple[int, str] | None:
+    """The first list whose ideal is vanishingly small beside its DCG at some cutoff, and why."""
+    refused = np.abs(ndcg) > LARGEST_NDCG
+    reason = (
+        f"has an nDCG beyond {LARGEST_NDCG:g} in size, as its IDCG is tiny beside its DCG.\n"
+        "Put the grades, any ideal grades and any --gain table on one scale."
+    )
+    return (int(refused.any(axis=1).argmax()), reason) if refused.any() else None
 
 
 def discounts_at(places: IntArray, convention: Convention) -> FloatArray:

@@ -142,7 +142,8 @@ def measure(
     dcg = tally(gains * discounts_at(ranking.place, convention))
     values = {"dcg": dcg, "idcg": truth.idcg.copy(), "judged_share": judged_share}
     if "ndcg" in metrics:
-        values["ndcg"] = _ratio(dcg, truth.idcg, float(convention.no_relevant == "one"))
+        with np.errstate(over="ignore"):  # callers know the list, and ask `refused_ndcg`
+            values["ndcg"] = _ratio(dcg, truth.idcg, float(convention.no_relevant == "one"))
         values["ndcg"][~returned] = 0.0
     if set(metrics) - {"ndcg"}:
         depth = np.where(np.isinf(tally.limits), length, tally.limits)

@@ -147,3 +147,9 @@ def test_a_failed_input_leaves_stored_reports_untouched(fault, run, write):
 def test_a_hashtag_with_a_text_grade_is_no_comment(write):
     judgments = write("j", "1 a Exact\n#metoo a Exact\n")
     assert "j, line 2: this may be a comment" in refusal({"1": ["a"]}, judgments, grades="exact=1")
+
+
+@pytest.mark.parametrize("ideal", ["1e-300", "1e-200"])  # the nDCG overflows, or only its square
+def test_an_ndcg_that_overflows_names_its_query(ideal, run, write):
+    path = write("r", f"query,grade,ideal\ndesk,1,1\nlamp,1e9,{ideal}\n")
+    check(run("evaluate", path, "--gain", "linear"), ['r: query "lamp"', "IDCG is tiny"])
