@@ -40,7 +40,11 @@ def with_config(given: Mapping[str, Any], command: str, known: Collection[str]) 
     flags = {key: value for key, value in given.items() if value is not None}
     if "column" in merged and "column" in flags:  # a flag overrides only the role that it names
         own = column_pairs(flags["column"])
-        kept = [pair for pair in column_pairs(merged["column"]) if pair[0] not in dict(own)]
+        kept = [
+            (key, name)
+            for key, name in column_pairs(merged["column"])
+            if not {key, key.rpartition(".")[2]} & dict(own).keys()
+        ]
         flags["column"] = [{role: name} for role, name in (*kept, *own)]
     return given | merged | flags
 

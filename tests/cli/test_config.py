@@ -44,11 +44,22 @@ def test_a_flag_overrides_its_key(evaluate_with):
 
 
 @pytest.mark.parametrize(
-    "settings", [SETTINGS, 'results = "r.csv"\nk = [1, 5]\ncolumn = ["query=term", "score=old"]']
+    "settings",
+    [
+        SETTINGS,
+        SETTINGS.replace("score =", "results.score ="),
+        'results = "r.csv"\nk = [1, 5]\ncolumn = ["query=term", "score=old"]',
+    ],
 )
 def test_a_column_flag_overrides_only_its_role(settings, evaluate_with):
     assert means(evaluate_with(settings, "--column", "score=new")) == NEW
     assert list(evaluate(config="c.toml", column={"score": "new"}).summary["macro_mean"]) == [1, 1]
+
+
+def test_a_column_flag_for_one_table_leaves_the_others_alone(evaluate_with, write):
+    judgments = write("j.csv", "term,old,grade\na,1,1\n")
+    flags = ["--judgments", judgments, "--column", "results.document=new"]
+    assert means(evaluate_with(SETTINGS + 'document = "old"', *flags)) == {1: 1, 5: 1}
 
 
 def test_an_id_may_be_a_toml_date(evaluate_with, tmp_path):
