@@ -109,7 +109,8 @@ def compare(**flags: Any) -> None:
 @options.baseline
 @options.baseline_id
 @options.common_queries
-@options.permutations
+@flag("--permutations", "N", "Accepted as in compare, but ignored: no rule uses a p-value.")
+@flag("--seed", "N", "Likewise ignored.")
 @switch("--allow-first", "Excuse the baseline rules when there is no earlier evaluation.")
 @options.engine
 @options.printing

@@ -46,6 +46,8 @@ def evaluate(given: Mapping[str, Any]) -> None:
     if settings.output is not None:
         folder = shown(settings.output).rstrip("/")
         output.say(f"Stored evaluation {report.id} in {folder}/<table>/evaluation_id={report.id}/")
+    elif settings.id is not None:
+        log(f"Nothing was stored under --id {settings.id}. Add --output DIR to store it.")
 
 
 def explain(given: Mapping[str, Any]) -> None:

@@ -62,6 +62,12 @@ def test_a_column_flag_for_one_table_leaves_the_others_alone(evaluate_with, writ
     assert means(evaluate_with(SETTINGS + 'document = "old"', *flags)) == {1: 1, 5: 1}
 
 
+def test_an_id_with_no_output_says_that_nothing_is_stored(evaluate_with):
+    assert "Nothing was stored" in evaluate_with(SETTINGS, "--id", "x").err
+    assert "Nothing was stored" not in evaluate_with(SETTINGS, "--id", "x", "--output", "out").err
+    assert "Nothing was stored" not in evaluate_with(SETTINGS).err
+
+
 def test_an_id_may_be_a_toml_date(evaluate_with, tmp_path):
     assert evaluate_with('id = 2027-01-02\noutput = "out"\n' + SETTINGS).status == 0
     assert (tmp_path / "out/summary/evaluation_id=2027-01-02").is_dir()
