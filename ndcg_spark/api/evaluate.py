@@ -61,7 +61,7 @@ def run_evaluation(
     outcome = run_job(engine, job, sources, (spread, gather), tuning or Tuning(), keep=True)
     try:
         results = outcome.results
-        systems = _systems(job, results)
+        systems = _systems(job, inputs, results)
         cells = [(convention.label, k) for convention, k in job.cells]
         slices = job.options.slices
         summary, by_slice = summaries.means(results, systems, slices, cells, job.metrics)
@@ -79,11 +79,11 @@ def run_evaluation(
     return report
 
 
-def _systems(job: Job, results: Parts) -> list[str]:
+def _systems(job: Job, inputs: Sequence[Input], results: Parts) -> list[str]:
     """The systems in the order given, once it is clear that each has something to be scored on."""
     for number, feed in enumerate(job.feeds):
         if not summaries.count_of(results, "rows", str(number)):
-            raise empty(feed.origin)
+            raise empty(feed.origin, inputs[number].where)
     named = [s for feed in job.results if "system" not in feed.keep for s in feed.systems("")]
     found = {kind[2] for kind in results if kind[:2] == (TOTALS, "ignored")}
     systems = [*named, *sorted(found - set(named))]

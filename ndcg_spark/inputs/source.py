@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ndcg_spark.errors import InputError
+from ndcg_spark.errors import InputError, quoted
 from ndcg_spark.inputs import formats
 from ndcg_spark.inputs.batch import Batch, Request
 from ndcg_spark.inputs.files import File, Piece, list_files, shown
@@ -95,5 +95,9 @@ def estimated_rows(files: Sequence[File], bytes_a_row: float | None = None) -> i
     return int(sum(file.expanded_size for file in files) / (bytes_a_row or BYTES_A_ROW)) + 1
 
 
-def empty(origin: str) -> InputError:
-    return InputError(f"{origin} is empty: it has no rows.\nCheck the path, and any filter.")
+def empty(origin: str, where: str | None = None) -> InputError:
+    if where:
+        return InputError(
+            f"{origin}: no row passes the filter {quoted(where)}.\nCheck its values and types."
+        )
+    return InputError(f"{origin} is empty: it has no rows.\nCheck the path, or what produced it.")

@@ -168,7 +168,12 @@ def test_a_filter_keeps_types_and_row_order(spark):
 
 @pytest.mark.parametrize(
     ("where", "words"),
-    [("dya = 1", "dya"), ("day = ", "filter"), ("day = '03'", "is empty"), ("score > 0", "line 3")],
+    [
+        ("dya = 1", "dya"),
+        ("day = ", "filter"),
+        ("day = '03'", "no row passes"),
+        ("score > 0", "line 3"),
+    ],
 )
 def test_a_filter_that_cannot_work(where, words, spark, write):
     path = write("r.csv", delimited([*LOG[:1], LOG[1] | {"score": "?"}]))

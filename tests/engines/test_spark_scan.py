@@ -57,7 +57,7 @@ def test_a_file_without_grades_is_refused_but_one_with_empty_grades_is_not(scan)
 
 def test_a_filter_that_fails_on_a_row_is_bad_input(spark):
     frame = spark.createDataFrame(list(zip(*RIGHT.values(), strict=True)), list(RIGHT))
-    with pytest.raises(InputError, match=r"could not apply a filter|is empty"):
+    with pytest.raises(InputError, match=r"could not apply a filter|no row passes"):
         evaluate(frame, where="query = 7")
 
 
