@@ -307,6 +307,9 @@ def test_calc_charts_gain_and_dcg_against_the_ideal(run):
     ("arguments", "headline"),
     [
         (["2"], "nDCG is 1.0000"),
+        (["1e200,1", "--gain", "linear"], "nDCG is 1.0000"),
+        (["1e290,1e290", "--gain", "linear"], "nDCG is 1.0000"),
+        (["5e-324,0", "--gain", "linear"], "nDCG is 1.0000"),
         (["0,0"], "nDCG is 0.0000"),
         (["0,0", "--no-relevant", "skip"], "nDCG is left out"),
         (["-1,1", "--gain", "-1=-3,1=1", "-k", "1"], "nDCG@1 is -3.0000"),

@@ -22,6 +22,8 @@ _SHARED = {
     "truncate_label": -1,
     "min_scale": 3,
     "max_scale": 6,
+    "order_min": -300,  # a finer scale would divide by zero
+    "y_labels_major_count": 2,  # pygal's own choice overflows on huge values
     "no_data_text": "Nothing was counted",
     "disable_xml_declaration": True,
     "css": (),
