@@ -13,9 +13,8 @@ from ndcg_spark.engines.filesystems import is_direct
 from ndcg_spark.engines.local import is_spark_frame
 from ndcg_spark.engines.session import is_local
 from ndcg_spark.engines.spark_columnar import columnar
-from ndcg_spark.engines.spark_errors import refusals
 from ndcg_spark.engines.spark_shortcut import with_plain_files
-from ndcg_spark.engines.spark_tables import scanned, table_folder
+from ndcg_spark.engines.spark_tables import catalog_table, scanned, table_folder
 from ndcg_spark.errors import InputError
 from ndcg_spark.inputs import formats
 from ndcg_spark.inputs.batch import Request, Unsplittable
@@ -43,8 +42,7 @@ def open_input(
         return replace(open_memory(data, request, origin), where=where)
     origin = shown(data)
     if data.startswith(TABLE_PREFIX):
-        with refusals(origin):
-            return scanned(spark.table(data.removeprefix(TABLE_PREFIX)), request, origin, where)
+        return catalog_table(spark, data.removeprefix(TABLE_PREFIX), request, origin, where)
     if "**" in data and not is_direct(spark, data):
         raise InputError(f"{origin}: Spark reads ** as a single *.\nGive the folder instead.")
     if not is_direct(spark, data) and (files := spark_files.listing(spark, data)):

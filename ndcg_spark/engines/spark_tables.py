@@ -79,6 +79,21 @@ def _estimated_rows(frame: DataFrame) -> int:
     return max(rows, UNKNOWN_ROWS) if multiplies else rows
 
 
+def catalog_table(
+    spark: SparkSession, name: str, request: Request, origin: str, where: str | None
+) -> Source:
+    try:
+        with refusals(origin):
+            return scanned(spark.table(name), request, origin, where)
+    except InputError as error:
+        if "TABLE_OR_VIEW_NOT_FOUND" not in str(error):
+            raise
+        raise InputError(
+            f"{origin}: Spark's catalog has no such table.\nCheck the name. To see a Hive "
+            "metastore's tables, Spark needs spark.sql.catalogImplementation=hive."
+        ) from None
+
+
 def table_folder(
     spark: SparkSession, kind: str, path: str, request: Request, where: str | None
 ) -> Source:

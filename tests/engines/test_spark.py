@@ -182,6 +182,7 @@ def test_a_filter_that_cannot_work(where, words, spark, write):
 
 def test_a_table_that_is_not_there(spark):
     assert "table:no.where" in refusal("table:no.where", spark=spark)
+    assert "catalogImplementation=hive" in refusal("table:no.where", spark=spark)
 
 
 def test_a_fault_on_an_executor_is_short_and_leaves_reports_untouched(spark, run, write, tmp_path):
