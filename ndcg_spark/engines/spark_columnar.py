@@ -2,7 +2,9 @@
 
 import re
 from dataclasses import replace
+from functools import reduce
 from itertools import takewhile
+from operator import or_
 from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
@@ -90,6 +92,8 @@ def _check_columns(frame: DataFrame, kind: str, first: Batch) -> None:
     may_be_empty = (*roles["relevance"], *roles["ideal"], *roles.slices.values())
     if not (names := sorted({c.parent for c in may_be_empty} - set(first.constants))):
         return
+    if frame.where(reduce(or_, (column(name).isNull() for name in names))).isEmpty():
+        return  # which the footers' counts of nulls can show, with no scan
     filled = [F.count(column(name)) for name in names]
     by_file = frame.groupBy(F.col("_metadata.file_path").alias("path"))
     counts = by_file.agg(F.array_min(F.array(*filled)).alias("filled"))
