@@ -70,8 +70,8 @@ class Ranking:
 
     def at(self, rows: IntArray) -> "Ranking":
         """Only these rows, each in its old place."""
-        owner, place, tied = (values.take(rows) for values in (self.owner, self.place, self.tied))
-        return Ranking(self.count, owner, place, tied)
+        owner, place = self.owner.take(rows), self.place.take(rows)
+        return Ranking(self.count, owner, place, self.tied.take(rows))
 
     def keeping(self, kept: BoolArray) -> "Ranking":
         """Remove rows, and move the later ones up into every free place."""

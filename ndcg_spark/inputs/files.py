@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 from pathlib import PurePath
 from urllib.parse import unquote
@@ -31,7 +32,7 @@ class File:
     content: bytes | None = None  # where Spark fetched it for us
     given: str = ""  # the path as the user wrote it, where workers need it in full
 
-    @property
+    @cached_property
     def name(self) -> str:
         return shown(self.given or self.path)
 
@@ -134,19 +135,19 @@ def list_files(path: str) -> list[File]:
 
 
 def share_out(files: Sequence[File], tasks: int, split: bool) -> list[list[Piece]]:
-    """Deal the files' bytes, in order, into about `tasks` equal shares."""
+    """Deal the files' bytes, in order, into at most `tasks` nearly equal shares."""
     share = -(-sum(file.size + OPENING_COST for file in files) // tasks)
     shares: list[list[Piece]] = [[]]
     room = share
     for file in files:
         start = 0
-        while split and file.size - start > room + share // 16:
+        while split and len(shares) < tasks and file.size - start > room + share // 16:
             shares[-1].append(Piece(file, start, start + room))
             shares.append([])
             start, room = start + room, share
         shares[-1].append(Piece(file, start))
         room -= file.size - start + OPENING_COST
-        if room <= share // 16:
+        if room <= share // 16 and len(shares) < tasks:
             shares.append([])
             room = share + max(room, -share // 2)
     return [pieces for pieces in shares if pieces]

@@ -62,7 +62,7 @@ class Roles:
     def __getitem__(self, role: str) -> tuple[Column, ...]:
         return self.filled.get(role, ())
 
-    @property
+    @cached_property
     def columns(self) -> list[Column]:
         return [*(c for columns in self.filled.values() for c in columns), *self.slices.values()]
 
@@ -70,7 +70,7 @@ class Roles:
     def parents(self) -> list[str]:
         return list(dict.fromkeys(column.parent for column in self.columns))
 
-    @property
+    @cached_property
     def has_arrays(self) -> bool:
         return any(column.in_array for column in self.columns)
 

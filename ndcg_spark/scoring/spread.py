@@ -1,6 +1,7 @@
 """The first pass: type each batch, score what is already together, and send the rest on."""
 
 from collections.abc import Generator, Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,8 @@ from ndcg_spark.core.arrays import IntArray, changes
 from ndcg_spark.errors import InputError
 from ndcg_spark.inputs.batch import Batch
 from ndcg_spark.inputs.hashing import hash_text
-from ndcg_spark.inputs.rows import typed, without_items
+from ndcg_spark.inputs.joining import in_groups, typed_together
+from ndcg_spark.inputs.rows import flattened, typed, without_items
 from ndcg_spark.inputs.runs import new_values, run_starts, written_out
 from ndcg_spark.scoring import totals
 from ndcg_spark.scoring.blocks import block_of, concat, has, in_full, only, with_columns
@@ -50,29 +52,19 @@ def spread(job: Job, tuning: Tuning, number: int, batches: Iterator[Batch]) -> I
 def _typed_rows(
     job: Job, feed: Feed, batches: Iterator[Batch], least: int
 ) -> Iterator[tuple[pa.RecordBatch, IntArray | None]]:
-    """Join small batches, as small files give, and list the rows at the seams between them.
+    """Typed rows, and those of them that lie at a seam between two small batches.
 
     Lists that have no items come on their own, with None for the seams.
     """
-
-    def joined() -> tuple[pa.RecordBatch, IntArray]:
-        ends = np.cumsum([*map(len, held[:-1])], dtype=np.int64)
-        rows = concat([*map(in_full, held)]) if len(held) > 1 else held[0]
-        return rows, np.append(ends - 1, ends)
-
-    held: list[pa.RecordBatch] = []
-    size = 0
-    for batch in batches:
-        if empty := without_items(batch):
-            yield typed(empty, [*feed.described, "system"], job.options, job.conventions), None
-        if (rows := typed(batch, feed.keep, job.options, job.conventions)).num_rows:
-            held.append(rows)
-            size += rows.num_rows
-        if size * 2 >= least:
-            yield joined()
-            held, size = [], 0
-    if size:
-        yield joined()
+    convert = partial(typed, keep=feed.keep, options=job.options, conventions=job.conventions)
+    for group in in_groups(batches, least // 2):
+        for empty in filter(None, map(without_items, group)):
+            yield convert(empty, keep=[*feed.described, "system"]), None
+        if filled := [batch for batch in map(flattened, group) if batch.table.num_rows]:
+            parts = typed_together(convert, filled)
+            rows = parts[0] if len(parts) == 1 else concat([*map(in_full, parts)])
+            ends = np.cumsum([batch.table.num_rows for batch in filled])[:-1]
+            yield rows, np.append(ends - 1, ends)
 
 
 def _by_system(

@@ -52,11 +52,8 @@ def _parquet(scan: Scan, stream: pa.NativeFile) -> Iterator[Batch]:
     names = [schema.names[i] for i in wanted]
     step, queries = scan.request.rows_for(roles), {column.path for column in roles["query"]}
     for group in groups:
-        in_runs = (
-            _stored_in_runs(file.metadata.row_group(group), queries)
-            if sizes[group] > step // 2
-            else []
-        )
+        is_large = sizes[group] * 2 > step  # enough to pay for a reader of its own
+        in_runs = is_large and _stored_in_runs(file.metadata.row_group(group), queries)
         reader = opened(metadata=file.metadata, read_dictionary=in_runs) if in_runs else file
         for rows in reader.iter_batches(step, [group], names, use_threads=False):
             yield scan.batch(rows, roles, position)
@@ -93,5 +90,7 @@ def _orc(scan: Scan, stream: pa.NativeFile) -> Iterator[Batch]:
 def _within(scan: Scan, sizes: Sequence[int]) -> list[int]:
     """The groups whose middle, by share of the file's rows, falls in this piece."""
     piece = scan.piece
+    if piece.is_whole:
+        return list(range(len(sizes)))
     middles = (np.cumsum(sizes) - np.array(sizes) / 2) / sum(sizes) * piece.file.size
     return np.flatnonzero((middles >= piece.start) & (middles < (piece.stop or np.inf))).tolist()

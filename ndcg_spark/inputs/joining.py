@@ -1,0 +1,56 @@
+"""Small batches, as small files give, are typed together, since each call has a price."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from ndcg_spark.core.arrays import IntArray
+from ndcg_spark.errors import InputError
+from ndcg_spark.inputs.batch import ROWS_A_LIST, Batch
+
+MOST_JOINED = 64  # a batch of text holds on to the chunk that it came from
+
+
+def in_groups(batches: Iterable[Batch], least_rows: int) -> Iterator[list[Batch]]:
+    group: list[Batch] = []
+    rows = 0
+    for batch in batches:
+        group.append(batch)
+        rows += batch.table.num_rows * (ROWS_A_LIST if batch.roles.has_arrays else 1)
+        if rows >= least_rows or len(group) == MOST_JOINED:
+            yield group
+            group, rows = [], 0
+    if group:
+        yield group
+
+
+def typed_together(
+    typed: Callable[[Batch], pa.RecordBatch], batches: Sequence[Batch]
+) -> list[pa.RecordBatch]:
+    """In one call if the batches are alike and sound. Else each alone, so a fault has a place."""
+    if len(batches) > 1 and all(_alike(batches[0], batch) for batch in batches):
+        with suppress(InputError, pa.ArrowException):
+            return [typed(_joined(batches))]
+    return [typed(batch) for batch in batches]
+
+
+def _alike(one: Batch, other: Batch) -> bool:
+    def reading(batch: Batch) -> object:
+        return batch.table.schema, batch.roles, batch.decimal, batch.layout, batch.order is None
+
+    return reading(one) == reading(other)
+
+
+def _joined(batches: Sequence[Batch]) -> Batch:
+    def order() -> tuple[IntArray, IntArray]:
+        files, positions = zip(*(batch.order() for batch in batches if batch.order), strict=True)
+        return np.concatenate(files), np.concatenate(positions)
+
+    columns = zip(*(batch.table.columns for batch in batches), strict=True)
+    table = pa.RecordBatch.from_arrays(
+        [*map(pa.concat_arrays, columns)], batches[0].table.schema.names
+    )
+    return replace(batches[0], table=table, order=batches[0].order and order, locate=None)
