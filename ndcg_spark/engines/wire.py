@@ -16,6 +16,7 @@ from ndcg_spark.scoring.exchange import KEPT, Block, Output
 SCHEMA = "bucket int, kind string, payload binary"
 _ARROW = pa.schema({"bucket": pa.int32(), "kind": pa.string(), "payload": pa.binary()})
 _BATCH_BYTES = 2**22
+_PART_BYTES = 2**18
 _LARGE_BLOCK = 2**14  # rows
 _MOST_HELD = 2**21  # rows
 
@@ -73,12 +74,19 @@ def _joined(blocks: Iterable[Block]) -> Iterator[Block]:
     yield from ((*key, concat(parts)) for key, parts in held.items())
 
 
+def _in_parts(block: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    """Kept blocks are large, and the JVM would grow its heap to find room for each copy."""
+    step = max(block.num_rows // (block.nbytes // _PART_BYTES + 1), 1)
+    return (block.slice(start, step) for start in range(0, block.num_rows, step))
+
+
 def _rows(blocks: Iterable[Block]) -> Iterator[list[tuple[int, str, bytes]]]:
     _shorten_collections()
     rows, size = [], 0
     for bucket, kind, block in _joined(blocks):
-        rows.append((bucket, json.dumps(kind), to_bytes(packed(block))))
-        size += len(rows[-1][2])
+        for part in _in_parts(block) if kind[0] == KEPT else [block]:
+            rows.append((bucket, json.dumps(kind), to_bytes(packed(part))))
+            size += len(rows[-1][2])
         if size >= _BATCH_BYTES:
             yield rows
             rows, size = [], 0
