@@ -99,11 +99,12 @@ def rank_top(count: int, owner: IntArray, keys: FloatArray, depth: int) -> tuple
     Some of each list's rows are dealt into piles. The best rows of the piles are distinct, so the
     `depth`th best of those is no better than the list's own, and what is worse needs no sorting.
     """
-    piles = 1 << (depth * 3 // 2).bit_length()
-    room = len(keys) // (max(count, 1) * piles)
-    if room < 3 or not _QUICK_AT:
+    piles = 1 << (depth * 3 // 2).bit_length()  # `depth` would do; more make the bound tighter
+    rows_a_pile = len(keys) // (max(count, 1) * piles)
+    if rows_a_pile < 3 or not _QUICK_AT:  # then too few rows would go to repay the dealing
         return rank(count, owner, keys)
-    sample = slice(None, None, max(math.isqrt(room // 2), 1))
+    # A thinner sample is quicker to deal, and leaves more rows to sort. The root balances the two.
+    sample = slice(None, None, math.isqrt(rows_a_pile // 2))
     dealt = owner[sample] * piles
     dealt |= np.arange(len(dealt)) & (piles - 1)
     best = np.full(count * piles, np.inf)

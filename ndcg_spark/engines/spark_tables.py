@@ -114,7 +114,7 @@ def with_splits(frame: DataFrame) -> DataFrame:
     """Add a column that changes where a task goes on to another file, if Spark can tell.
 
     Spark packs files by size, so there a query may be cut off in the middle of a batch. Missing
-    such a place costs a second scan, and never changes the result.
+    such a place, as between files of one size, costs a second scan, and never changes the result.
     """
     with suppress(InputError), refusals("Spark"):  # as it does for a join of two scans
         marked = frame.withColumn(SPLIT, F.input_file_block_length())

@@ -10,8 +10,6 @@ from ndcg_spark.errors import InputError
 from ndcg_spark.inputs.options import ReadOptions, plain
 from ndcg_spark.inputs.roles import Roles, resolve
 
-ROWS_A_LIST = 64  # a guess, where a row holds a whole list in arrays
-
 
 class Misread(InputError):
     """The way of reading did not suit the input, so any other fault in that run may be false."""
@@ -49,7 +47,8 @@ class Request:
     _resolved: dict[object, Roles] = field(default_factory=dict, init=False, compare=False)
 
     def rows_for(self, roles: Roles) -> int:
-        return max(self.batch_rows // ROWS_A_LIST, 1) if roles.has_arrays else self.batch_rows
+        """A row that holds a whole list stands for many."""
+        return max(self.batch_rows // 64, 1) if roles.has_arrays else self.batch_rows
 
     def wants(self, name: str, roles: Roles) -> bool:
         return self.also is None or name in roles.parents or plain(name) in self.also

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from ndcg_spark.core.arrays import IntArray
 from ndcg_spark.errors import InputError
-from ndcg_spark.inputs.batch import ROWS_A_LIST, Batch
+from ndcg_spark.inputs.batch import Batch
+from ndcg_spark.inputs.values import items_of
 
 MOST_JOINED = 64  # a batch of text holds on to the chunk that it came from
 
@@ -17,12 +18,16 @@ MOST_JOINED = 64  # a batch of text holds on to the chunk that it came from
 def in_groups(batches: Iterable[Batch], least_rows: int) -> Iterator[list[Batch]]:
     group: list[Batch] = []
     rows = 0
-    for batch in batches:
-        group.append(batch)
-        rows += batch.table.num_rows * (ROWS_A_LIST if batch.roles.has_arrays else 1)
-        if rows >= least_rows or len(group) == MOST_JOINED:
-            yield group
-            group, rows = [], 0
+    try:
+        for batch in batches:
+            group.append(batch)
+            rows += _size(batch)
+            if rows >= least_rows or len(group) == MOST_JOINED:
+                yield group
+                group, rows = [], 0
+    except InputError:
+        yield group  # which may hold an earlier fault
+        raise
     if group:
         yield group
 
@@ -35,6 +40,12 @@ def typed_together(
         with suppress(InputError, pa.ArrowException):
             return [typed(_joined(batches))]
     return [typed(batch) for batch in batches]
+
+
+def _size(batch: Batch) -> int:
+    """Its rows, or the items in their arrays."""
+    arrays = [column for column in batch.roles.columns if column.in_array][:1]
+    return max([batch.table.num_rows, *(len(items_of(batch.table, c)) for c in arrays)])
 
 
 def _alike(one: Batch, other: Batch) -> bool:

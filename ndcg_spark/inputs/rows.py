@@ -23,7 +23,7 @@ from ndcg_spark.inputs.batch import Batch
 from ndcg_spark.inputs.hashing import hash_text
 from ndcg_spark.inputs.options import EVERY_GRADE, ReadOptions
 from ndcg_spark.inputs.roles import Column
-from ndcg_spark.inputs.runs import repeated, run_starts
+from ndcg_spark.inputs.runs import as_runs, run_starts
 from ndcg_spark.inputs.values import NOT_A_NUMBER, BadValue, refuse
 
 LARGEST_WEIGHT = 1e100
@@ -109,7 +109,7 @@ def _queries(batch: Batch) -> pa.Array:
             bad.row = bad.row if starts is None else int(starts[bad.row])
             raise _error(batch, "query", column, raw, bad) from None
     queries = values.composite(keys)
-    return queries if starts is None else repeated(queries, starts, size)
+    return queries if starts is None else as_runs(queries, starts, size)
 
 
 def without_items(batch: Batch) -> Batch | None:

@@ -35,13 +35,13 @@ def run_starts(*columns: pa.Array) -> IntArray | None:
     return _starts(columns)
 
 
-def repeated(values: pa.Array, starts: IntArray, size: int) -> pa.DictionaryArray:
+def as_runs(values: pa.Array, starts: IntArray, size: int) -> pa.DictionaryArray:
     """A column of `size` rows that holds each run's value once."""
     numbers = np.repeat(np.arange(len(starts), dtype=np.int32), np.diff(starts, append=size))
     return pa.DictionaryArray.from_arrays(numbers, values, safe=False)
 
 
-def written_out(column: pa.Array) -> pa.Array:
+def spelled_out(column: pa.Array) -> pa.Array:
     return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 

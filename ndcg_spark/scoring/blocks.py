@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ndcg_spark.core.arrays import Array, IntArray
-from ndcg_spark.inputs.runs import run_starts, written_out
+from ndcg_spark.inputs.runs import run_starts, spelled_out
 
 Kind = tuple[str, ...]  # what a block holds, such as ("rows", "0", "")
 Parts = Mapping[Kind, pa.RecordBatch]
@@ -37,9 +37,9 @@ def with_columns(block: pa.RecordBatch, **columns: Any) -> pa.RecordBatch:
     return block_of(dict(zip(block.schema.names, block.columns, strict=True)) | columns)
 
 
-def in_full(block: pa.RecordBatch) -> pa.RecordBatch:
+def queries_spelled_out(block: pa.RecordBatch) -> pa.RecordBatch:
     """With the query's text in every row, where typed rows may have it once a run."""
-    return with_columns(block, query=written_out(block.column("query")))
+    return with_columns(block, query=spelled_out(block.column("query")))
 
 
 def only(block: pa.RecordBatch, names: Sequence[str]) -> pa.RecordBatch:

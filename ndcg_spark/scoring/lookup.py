@@ -18,7 +18,7 @@ from ndcg_spark.errors import InputError, listed
 from ndcg_spark.inputs.batch import Batch
 from ndcg_spark.inputs.rows import flattened, typed
 from ndcg_spark.inputs.values import flags
-from ndcg_spark.scoring.blocks import Parts, array_of, block_of, has, in_full
+from ndcg_spark.scoring.blocks import Parts, array_of, block_of, has, queries_spelled_out
 from ndcg_spark.scoring.bucket import Bucket
 from ndcg_spark.scoring.exchange import EXAMPLES, FEW, Output, Tuning, least
 from ndcg_spark.scoring.job import Job
@@ -34,7 +34,9 @@ def find_document(
     fault: DocumentFault, job: Job, _: Tuning, number: int, batches: Iterator[Batch]
 ) -> Iterator[Output]:
     for batch in map(flattened, batches):
-        rows = in_full(typed(batch, job.feeds[number].keep, job.options, job.conventions))
+        rows = queries_spelled_out(
+            typed(batch, job.feeds[number].keep, job.options, job.conventions)
+        )
         same = flags(pc.equal(rows["query"], fault.query))
         same = same & (array_of(rows, "document") == np.uint64(fault.document))
         if fault.system:

@@ -12,9 +12,9 @@ from ndcg_spark.inputs.batch import Batch
 from ndcg_spark.inputs.hashing import hash_text
 from ndcg_spark.inputs.joining import in_groups, typed_together
 from ndcg_spark.inputs.rows import flattened, typed, without_items
-from ndcg_spark.inputs.runs import new_values, run_starts, written_out
+from ndcg_spark.inputs.runs import new_values, run_starts, spelled_out
 from ndcg_spark.scoring import totals
-from ndcg_spark.scoring.blocks import block_of, concat, has, in_full, only, with_columns
+from ndcg_spark.scoring.blocks import block_of, concat, has, only, queries_spelled_out, with_columns
 from ndcg_spark.scoring.exchange import Output, Tuning, counted
 from ndcg_spark.scoring.job import Feed, Job, check_systems
 from ndcg_spark.scoring.judgments import Rows
@@ -32,18 +32,18 @@ def spread(job: Job, tuning: Tuning, number: int, batches: Iterator[Batch]) -> I
             systems |= dict.fromkeys(rows["system"].unique().to_pylist())
             check_systems(list(systems))
         if (described or feed.purpose == "queries") and all(has(rows, f) for f in described):
-            yield ("described", tag), _without_runs(only(rows, ["query", *described]))
-        if seams is None:
+            yield ("described", tag), _first_of_each_run(only(rows, ["query", *described]))
+        if seams is None:  # lists with no items, which have nothing more to give
             continue
         count += rows.num_rows
         rows = only(rows, [name for name in rows.schema.names if name not in described])
         if feed.purpose == "judgments":
-            yield ("judgments",), in_full(rows)
+            yield ("judgments",), queries_spelled_out(rows)
         elif feed.has_results:
             for system, part, its_seams in _by_system(rows, seams):
                 if in_place:
                     part = yield from _in_place(job, feed, (tag, system), part, its_seams)
-                yield ("rows", tag, system), in_full(part)
+                yield ("rows", tag, system), queries_spelled_out(part)
     yield counted(count, "rows", tag)
     if systems:  # every bucket must know whose queries can be missing
         yield ("systems", tag), block_of({"system": list(systems)})
@@ -62,7 +62,7 @@ def _typed_rows(
             yield convert(empty, keep=[*feed.described, "system"]), None
         if filled := [batch for batch in map(flattened, group) if batch.table.num_rows]:
             parts = typed_together(convert, filled)
-            rows = parts[0] if len(parts) == 1 else concat([*map(in_full, parts)])
+            rows = parts[0] if len(parts) == 1 else concat([*map(queries_spelled_out, parts)])
             ends = np.cumsum([batch.table.num_rows for batch in filled])[:-1]
             yield rows, np.append(ends - 1, ends)
 
@@ -80,9 +80,9 @@ def _by_system(
         yield name, part, np.flatnonzero(np.isin(own, seams))
 
 
-def _without_runs(block: pa.RecordBatch) -> pa.RecordBatch:
+def _first_of_each_run(block: pa.RecordBatch) -> pa.RecordBatch:
     first = np.logical_or.reduce([new_values(column) for column in block.columns])
-    return in_full(block.take(np.flatnonzero(first)))
+    return queries_spelled_out(block.take(np.flatnonzero(first)))
 
 
 def _in_place(
@@ -97,7 +97,7 @@ def _in_place(
     if starts is None or len(starts) < 3:
         return block
     sizes = np.diff(starts, append=block.num_rows)
-    queries = written_out(block.column("query").take(starts))
+    queries = spelled_out(block.column("query").take(starts))
     inside = np.ones(len(starts), dtype=bool)
     inside[[0, -1]] = inside[np.searchsorted(starts, seams, "right") - 1] = False
     hashes = hash_text(queries)
@@ -106,7 +106,7 @@ def _in_place(
 
     if inside[1:-1].all():
         inner = block.slice(starts[1], starts[-1] - starts[1])
-        rest = concat([in_full(block.slice(0, starts[1])), in_full(block.slice(starts[-1]))])
+        rest = block.take(np.r_[: starts[1], starts[-1] : block.num_rows])
     else:
         marks = np.repeat(inside, sizes)
         inner, rest = block.filter(pa.array(marks)), block.filter(pa.array(~marks))

@@ -107,3 +107,17 @@ def test_a_score_stored_as_text_is_not_passed_over_for_file_order(scan):
     columns = {"query": ["a", "a"], "grade": [1, 0], "similarity": ["0.1", "0.9"]}
     with pytest.raises(InputError, match="similarity"):
         scan({"0.parquet": columns}, where="grade >= 0")
+
+
+def test_ids_that_outgrow_a_version_2_dictionary_are_read(spark, tmp_path):
+    rows = spark.range(0, 200_000, 1, 1).selectExpr(
+        "md5(string(id div 2000)) AS query", "-id AS score", "int(id % 2000 = 2) AS grade"
+    )
+    options = {"parquet.writer.version": "v2", "parquet.dictionary.page.size": 2000}
+    rows.write.options(**options).parquet(str(tmp_path / "r"))
+    (file,) = (tmp_path / "r").glob("*.parquet")
+    chunk = pq.read_metadata(file).row_group(0).column(0)
+    assert chunk.has_dictionary_page and "DELTA_BYTE_ARRAY" in chunk.encodings
+    assert chunk.total_uncompressed_size < 200_000
+    (found,) = evaluate(file).summary.itertuples()
+    assert (found.query_count, found.macro_mean) == (100, pytest.approx(0.5))

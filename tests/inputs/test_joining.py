@@ -5,7 +5,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from ndcg_spark import InputError, evaluate
+from ndcg_spark.inputs.batch import Request
 from ndcg_spark.inputs.files import File, share_out
+from ndcg_spark.inputs.joining import in_groups
+from ndcg_spark.inputs.options import ReadOptions
+from ndcg_spark.inputs.source import open_memory
 
 HEADER = "query,doc,score,grade\n"
 
@@ -46,3 +50,17 @@ def test_files_are_dealt_to_as_many_tasks_as_were_asked_for(tasks):
     shares = share_out(files, tasks, split=True)
     assert len(shares) == tasks
     assert [piece.file for share in shares for piece in share] == files
+
+
+def test_the_earlier_of_two_faults_is_reported(write):
+    write("r/0.csv", f"{HEADER}p,a,1,1\n")
+    write("r/1.csv", f"{HEADER}q,a,high,1\n")
+    write("r/2.csv", "query,doc,score\nr,a,1\n")
+    with pytest.raises(InputError, match=r"1\.csv, line 2"):
+        evaluate("r")
+
+
+def test_a_group_is_sized_by_the_items_in_its_lists():
+    lists = pa.table({"query": ["q"], "grades": [[1] * 5000]})
+    batch = open_memory(lists, Request("judged", ReadOptions()), "results").first
+    assert [len(group) for group in in_groups([batch] * 5, 10_000)] == [2, 2, 1]

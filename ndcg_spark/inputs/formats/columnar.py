@@ -69,6 +69,7 @@ def _stored_in_runs(group: Any, names: Collection[str]) -> list[str]:
         if chunk.path_in_schema in names
         and chunk.physical_type == "BYTE_ARRAY"
         and chunk.has_dictionary_page
+        and not any(name.startswith("DELTA") for name in chunk.encodings)  # Arrow would refuse
         and chunk.total_uncompressed_size < group.num_rows
     ]
 
