@@ -5,7 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ndcg_spark.core.arrays import order_by, order_within, sum_precisely
+from ndcg_spark.core.arrays import (
+    changes,
+    offsets,
+    order_by,
+    order_within,
+    sum_by,
+    sum_precisely,
+)
 
 groups = st.sampled_from([0, 1, 2, 2**20])
 close = st.sampled_from([0.0, -0.0, 5e-324, 1.0, 1 + 2**-52, 1 + 2**-51, -1.0, -1 - 2**-52])
@@ -47,3 +54,12 @@ def test_a_precise_sum_is_correctly_rounded():
     values = np.random.default_rng(0).lognormal(0, 5, (1, 50_000))
     high, low = sum_precisely(values, np.array([0]))
     assert (high + low).item() == math.fsum(values[0])
+
+
+@given(st.lists(st.sampled_from([1, 2, 9, 200]), max_size=6))
+def test_rows_are_numbered_and_summed_by_their_runs(sizes):
+    owner = np.array([run for run, size in enumerate(sizes) for _ in range(size)], dtype=np.int64)
+    assert offsets(changes(owner)).tolist() == [row for size in sizes for row in range(size)]
+    large = np.full(len(owner), 2**63 + 1, dtype=np.uint64)
+    found = sum_by(owner % 2, large, 2, np.uint64).tolist()
+    assert found == [sum(sizes[side::2]) * (2**63 + 1) % 2**64 for side in (0, 1)]
