@@ -80,9 +80,7 @@ def _type_of(first: Batch, name: str) -> pa.DataType:
             f"{first.origin}: the filter cannot use {quoted(name)}, which is repeated or nested.\n"
             "Filter on another column, or save the input as Parquet."
         )
-    cells = first.table[name]
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_decode()
+    cells = values.decoded(first.table[name])
     kind = cells.type
     if pa.types.is_boolean(kind) or pa.types.is_date32(kind) or pa.types.is_timestamp(kind):
         return kind

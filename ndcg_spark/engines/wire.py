@@ -10,7 +10,8 @@ import pandas as pd
 import pyarrow as pa
 
 from ndcg_spark.engines.packing import packed, unpacked
-from ndcg_spark.scoring.blocks import Kind, concat
+from ndcg_spark.inputs.joining import concat
+from ndcg_spark.scoring.blocks import Kind
 from ndcg_spark.scoring.exchange import KEPT, Block, Output
 
 SCHEMA = "bucket int, kind string, payload binary"

@@ -1,4 +1,4 @@
-"""Small batches, as small files give, are typed together, since each call has a price."""
+"""Joining batches. Those of small files are typed together, as each call has a price."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -13,6 +13,15 @@ from ndcg_spark.inputs.batch import Batch
 from ndcg_spark.inputs.values import items_of
 
 MOST_JOINED = 64  # a batch of text holds on to the chunk that it came from
+
+
+def concat(blocks: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
+    if len(blocks) == 1:
+        return blocks[0]
+    columns = zip(*(block.columns for block in blocks), strict=True)
+    return pa.RecordBatch.from_arrays(
+        [pa.concat_arrays(c) for c in columns], schema=blocks[0].schema
+    )
 
 
 def in_groups(batches: Iterable[Batch], least_rows: int) -> Iterator[list[Batch]]:
@@ -60,8 +69,5 @@ def _joined(batches: Sequence[Batch]) -> Batch:
         files, positions = zip(*(batch.order() for batch in batches if batch.order), strict=True)
         return np.concatenate(files), np.concatenate(positions)
 
-    columns = zip(*(batch.table.columns for batch in batches), strict=True)
-    table = pa.RecordBatch.from_arrays(
-        [*map(pa.concat_arrays, columns)], batches[0].table.schema.names
-    )
+    table = concat([batch.table for batch in batches])
     return replace(batches[0], table=table, order=batches[0].order and order, locate=None)

@@ -23,16 +23,16 @@ def new_values(column: pa.Array) -> BoolArray:
 
 
 def run_starts(*columns: pa.Array) -> IntArray | None:
-    """The rows at which any of the columns changes, or None if the first rows are not in runs.
+    """As `new_rows`, or None if the first rows are not in runs.
 
     That is a guess, which may choose a method but never an answer.
     """
     if not all(map(_is_comparable, columns)):
         return None
     sample = [column[:_SAMPLE] for column in columns]
-    if len(_starts(sample)) * 3 > len(sample[0]) * 2:
+    if len(new_rows(sample)) * 3 > len(sample[0]) * 2:
         return None
-    return _starts(columns)
+    return new_rows(columns)
 
 
 def as_runs(values: pa.Array, starts: IntArray, size: int) -> pa.DictionaryArray:
@@ -41,11 +41,8 @@ def as_runs(values: pa.Array, starts: IntArray, size: int) -> pa.DictionaryArray
     return pa.DictionaryArray.from_arrays(numbers, values, safe=False)
 
 
-def spelled_out(column: pa.Array) -> pa.Array:
-    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-
-
-def _starts(columns: Sequence[pa.Array]) -> IntArray:
+def new_rows(columns: Sequence[pa.Array]) -> IntArray:
+    """The rows at which any of the columns changes."""
     return np.flatnonzero(reduce(np.logical_or, map(new_values, columns)))
 
 

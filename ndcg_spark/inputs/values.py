@@ -41,6 +41,10 @@ def flags(marks: pa.BooleanArray) -> BoolArray:
     return result
 
 
+def decoded(column: pa.Array) -> pa.Array:
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
 def is_text(kind: pa.DataType) -> bool:
     return str(kind) in ("string", "large_string", "string_view", "binary", "large_binary")
 
@@ -78,8 +82,7 @@ def items_of(table: pa.RecordBatch, column: Column) -> pa.Array:
 
 def texts(column: pa.Array) -> pa.StringArray:
     """Any scalar column as text, with empty text for null."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+    column = decoded(column)
     if pa.types.is_floating(column.type):
         column = as_text(column.to_numpy(zero_copy_only=False).tolist())
     elif pa.types.is_timestamp(column.type):  # engines differ in unit and zone
@@ -125,8 +128,7 @@ def ids(column: pa.Array) -> pa.StringArray:
 
 def id_texts(column: pa.Array) -> pa.StringArray:
     """Ids are text. A whole number matches its digits, even where a null made it a float."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+    column = decoded(column)
     if pa.types.is_decimal(column.type):
         column = pc.replace_substring_regex(column.cast(pa.string()), r"\.0+$|^(0)E-\d+$", r"\1")
     if pa.types.is_floating(column.type):
@@ -152,8 +154,7 @@ def composite(parts: Sequence[pa.StringArray]) -> pa.StringArray:
 
 def numbers(column: pa.Array, decimal: str | None = None) -> FloatArray:
     """Doubles, with NaN for an empty value. `decimal` is the file's mark, where it is known."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+    column = decoded(column)
     kind = column.type
     if is_text(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind):
         return _parse(texts(column), decimal if is_text(kind) else None)

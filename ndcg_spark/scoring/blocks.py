@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ndcg_spark.core.arrays import Array, IntArray
-from ndcg_spark.inputs.runs import run_starts, spelled_out
+from ndcg_spark.inputs.runs import run_starts
+from ndcg_spark.inputs.values import decoded
 
 Kind = tuple[str, ...]  # what a block holds, such as ("rows", "0", "")
 Parts = Mapping[Kind, pa.RecordBatch]
@@ -39,7 +40,7 @@ def with_columns(block: pa.RecordBatch, **columns: Any) -> pa.RecordBatch:
 
 def queries_spelled_out(block: pa.RecordBatch) -> pa.RecordBatch:
     """With the query's text in every row, where typed rows may have it once a run."""
-    return with_columns(block, query=spelled_out(block.column("query")))
+    return with_columns(block, query=decoded(block.column("query")))
 
 
 def only(block: pa.RecordBatch, names: Sequence[str]) -> pa.RecordBatch:
@@ -48,15 +49,6 @@ def only(block: pa.RecordBatch, names: Sequence[str]) -> pa.RecordBatch:
 
 def has(block: pa.RecordBatch, name: str) -> bool:
     return name in block.schema.names
-
-
-def concat(blocks: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
-    if len(blocks) == 1:
-        return blocks[0]
-    columns = zip(*(block.columns for block in blocks), strict=True)
-    return pa.RecordBatch.from_arrays(
-        [pa.concat_arrays(c) for c in columns], schema=blocks[0].schema
-    )
 
 
 def encode(columns: Sequence[pa.StringArray]) -> tuple[pa.StringArray, list[IntArray]]:

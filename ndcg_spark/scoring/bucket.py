@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ndcg_spark.core.ranking import Ranking
-from ndcg_spark.scoring.blocks import Kind, Parts, array_of, block_of, concat, encode, find, only
+from ndcg_spark.inputs.joining import concat
+from ndcg_spark.scoring.blocks import Kind, Parts, array_of, block_of, encode, find, only
 from ndcg_spark.scoring.job import Feed, Job, check_systems
 from ndcg_spark.scoring.judgments import Judgments, Rows, as_given, resolved
 from ndcg_spark.scoring.lists import Shortlist, check_repeats, shortlists

@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 
 from ndcg_spark.core.metrics import MISSING, UNJUDGED
 from ndcg_spark.errors import InputError, listed, quoted
+from ndcg_spark.inputs.joining import concat
 from ndcg_spark.inputs.values import flags, texts
-from ndcg_spark.scoring.blocks import Parts, array_of, concat, encode, find, has, with_columns
+from ndcg_spark.scoring.blocks import Parts, array_of, encode, find, has, with_columns
 from ndcg_spark.scoring.job import Job
 
 

@@ -17,9 +17,10 @@ from ndcg_spark.core.arrays import order_by
 from ndcg_spark.errors import InputError, quoted
 from ndcg_spark.inputs.batch import Batch, Misread
 from ndcg_spark.inputs.hashing import hash_text
+from ndcg_spark.inputs.joining import concat
 from ndcg_spark.inputs.runs import run_starts
 from ndcg_spark.scoring import totals
-from ndcg_spark.scoring.blocks import Kind, Parts, block_of, concat, has
+from ndcg_spark.scoring.blocks import Kind, Parts, block_of, has
 
 LONGEST_QUERY = 10_000_000  # rows, for one system; a query is scored in one worker's memory
 FEW = 25  # the examples that reach the driver, of each kind

@@ -10,11 +10,12 @@ from ndcg_spark.core.arrays import IntArray, changes
 from ndcg_spark.errors import InputError
 from ndcg_spark.inputs.batch import Batch
 from ndcg_spark.inputs.hashing import hash_text
-from ndcg_spark.inputs.joining import in_groups, typed_together
+from ndcg_spark.inputs.joining import concat, in_groups, typed_together
 from ndcg_spark.inputs.rows import flattened, typed, without_items
-from ndcg_spark.inputs.runs import new_values, run_starts, spelled_out
+from ndcg_spark.inputs.runs import new_rows, run_starts
+from ndcg_spark.inputs.values import decoded
 from ndcg_spark.scoring import totals
-from ndcg_spark.scoring.blocks import block_of, concat, has, only, queries_spelled_out, with_columns
+from ndcg_spark.scoring.blocks import block_of, has, only, queries_spelled_out, with_columns
 from ndcg_spark.scoring.exchange import Output, Tuning, counted
 from ndcg_spark.scoring.job import Feed, Job, check_systems
 from ndcg_spark.scoring.judgments import Rows
@@ -81,8 +82,7 @@ def _by_system(
 
 
 def _first_of_each_run(block: pa.RecordBatch) -> pa.RecordBatch:
-    first = np.logical_or.reduce([new_values(column) for column in block.columns])
-    return queries_spelled_out(block.take(np.flatnonzero(first)))
+    return queries_spelled_out(block.take(new_rows(block.columns)))
 
 
 def _in_place(
@@ -97,7 +97,7 @@ def _in_place(
     if starts is None or len(starts) < 3:
         return block
     sizes = np.diff(starts, append=block.num_rows)
-    queries = spelled_out(block.column("query").take(starts))
+    queries = decoded(block.column("query").take(starts))
     inside = np.ones(len(starts), dtype=bool)
     inside[[0, -1]] = inside[np.searchsorted(starts, seams, "right") - 1] = False
     hashes = hash_text(queries)
