@@ -43,13 +43,12 @@ class FileStore:
         return self._files.names(f"{self.root}/{folder}")
 
     def read(self, folder: str) -> pa.Table | None:
-        contents = [self._files.read(path) for path in self._parquet_in(folder)]
-        tables = [pq.ParquetFile(pa.BufferReader(content)).read() for content in contents]
+        tables = [self._open(path).read(use_threads=False) for path in self._parquet_in(folder)]
         return pa.concat_tables(tables, promote_options="permissive") if tables else None
 
     def batches(self, folder: str) -> Iterator[pa.RecordBatch]:
         for path in self._parquet_in(folder):
-            yield from pq.ParquetFile(pa.BufferReader(self._files.read(path))).iter_batches()
+            yield from self._open(path).iter_batches(use_threads=False)
 
     def count(self, folder: str) -> int:
         return sum(self._files.row_count(path) for path in self._parquet_in(folder))
@@ -84,8 +83,7 @@ class FileStore:
                 return True
             if _is_replaceable(name):  # as Spark names files, when we publish through Connect
                 with suppress(pa.ArrowException, OSError):
-                    content = pa.BufferReader(self._files.read(f"{self.root}/{folder}/{name}"))
-                    return ATTEMPT in pq.read_schema(content).names
+                    return ATTEMPT in self._open(f"{self.root}/{folder}/{name}").schema_arrow.names
             return False
 
         return [name for name in self.folders(folder) if not is_ours(name)]
@@ -105,6 +103,12 @@ class FileStore:
                     held.callback(os.close, folder)
                     fcntl.flock(folder, fcntl.LOCK_EX)
             yield
+
+    def _open(self, path: str) -> pq.ParquetFile:
+        """Read it with use_threads=False. A thread of Arrow's can outlive the read, and if it lets
+        go of Python's bytes while the interpreter exits, the process aborts.
+        """
+        return pq.ParquetFile(pa.BufferReader(self._files.read(path)), pre_buffer=False)
 
     def _parquet_in(self, folder: str) -> list[str]:
         names = [n for n in self.folders(folder) if n.endswith(".parquet") and not is_hidden(n)]

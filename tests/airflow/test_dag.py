@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -95,8 +96,10 @@ def runs(collection, tmp_path_factory):
     def call(*command):
         done = subprocess.run(command, env=environment, cwd=home, capture_output=True, timeout=900)
         log = (done.stdout + done.stderr).decode()
-        print(log)  # which pytest shows on a failure
-        assert done.returncode == 0
+        assert done.returncode == 0, log
+        # On a failure, pytest shows what the jobs said, without Airflow's own chatter.
+        print(*re.findall(r"\] (.*) \[\S+SparkSubmitHook\]", log), sep="\n")
+        print(*re.findall(r"^\S*(?:Error|Exception): .*", log, re.MULTILINE), sep="\n")
         return log
 
     def land(day, results):
