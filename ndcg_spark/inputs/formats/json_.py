@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from ndcg_spark.core.parsing import INEXACT_FROM
 from ndcg_spark.errors import InputError
 from ndcg_spark.inputs.batch import Batch
 from ndcg_spark.inputs.formats.grid import MOST_ROWS
@@ -22,6 +24,7 @@ from ndcg_spark.inputs.roles import columns_of, is_array, role_named
 LARGEST_DOCUMENT = 2**30
 
 _SPACE = re.compile(r"\s*")
+_LONG_INTEGER = re.compile(rb"[:,\[]\s*-?\d{16}")
 _RECORDS = json.JSONDecoder(parse_int=str, parse_constant=str, object_pairs_hook=record_of)
 _NESTED = json.JSONDecoder(parse_int=str, parse_constant=str, object_pairs_hook=Pairs)
 
@@ -115,7 +118,19 @@ def _read_with_arrow(chunk: Chunk, schema: pa.Schema) -> pa.Table | None:
         )
     except pa.ArrowException:
         return None
-    return table if table.num_rows == len(ends) - 1 and b"NaN" not in chunk.data else None
+    rounded = any(map(_has_huge_float, table.columns)) and _LONG_INTEGER.search(chunk.data)
+    return None if table.num_rows != len(ends) - 1 or b"NaN" in chunk.data or rounded else table
+
+
+def _has_huge_float(column: pa.ChunkedArray) -> bool:
+    """At any depth. It may be an integer that Arrow rounded to suit the first records' floats."""
+    if is_array(column.type):
+        return _has_huge_float(pc.list_flatten(column))
+    if pa.types.is_struct(column.type):
+        return any(map(_has_huge_float, column.flatten()))
+    return (
+        pa.types.is_floating(column.type) and (pc.max(pc.abs(column)).as_py() or 0) >= INEXACT_FROM
+    )
 
 
 def _records(text: Text, chunk: Chunk) -> Iterator[dict[str, Any]]:
