@@ -1,6 +1,7 @@
 """One raw column in, one checked column out: ids as text, and numbers as doubles."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -19,6 +20,8 @@ NOT_A_NUMBER = "is not a number."
 _MARKS = {"point": (r"\.", ","), "comma": (",", r"\.")}  # decimal, then thousands
 _SPACES = " \u00a0\u202f'\u2019"
 _SPECIAL = r"^[+-]?(?i:inf|infinity)$"
+_UNDER_A_THOUSAND = re.compile(r"-?[1-9]\d{0,2}")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
 class BadValue(Exception):
@@ -200,11 +203,19 @@ def grades(
     return found
 
 
-def decimal_mark(cells: Sequence[str], otherwise: str | None) -> str | None:
+def decimal_mark(columns: Sequence[Sequence[str]], otherwise: str | None) -> str | None:
     """The decimal mark that some value proves, as 0,25 does and 1,250 does not."""
-    point, comma = (flags(_readable(pa.array(cells, pa.string()), mark)) for mark in _MARKS)
+    cells = pa.array([cell for column in columns for cell in column], pa.string())
+    point, comma = (flags(_readable(cells, mark)) for mark in _MARKS)
     proved = {"point": (point & ~comma).any(), "comma": (comma & ~point).any()}
-    return max(proved, key=proved.__getitem__) if sum(proved.values()) == 1 else otherwise
+    if sum(proved.values()) == 1:
+        return max(proved, key=proved.__getitem__)
+    return "unknown" if any(map(_may_be_counts, columns)) else otherwise
+
+
+def _may_be_counts(column: Sequence[str]) -> bool:
+    """As 950 and 1.200 are, where a point parts thousands."""
+    return all(any(map(form.fullmatch, column)) for form in (_THOUSANDS, _UNDER_A_THOUSAND))
 
 
 def mostly_numbers(column: pa.Array) -> bool:

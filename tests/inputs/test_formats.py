@@ -289,6 +289,43 @@ def test_a_named_column_proves_the_decimal_mark(gap, write):
     assert scored(write("a", rows), column="score=bm25") == {"a": 1}  # 1250 is above 2.5
 
 
+@pytest.mark.parametrize("gap", " \t,;")
+def test_a_point_among_whole_numbers_may_part_thousands(gap, write):
+    path = write("a", "query grade clicks\na 1 1.200\na 0 950\n".replace(" ", gap))
+    assert "may have a decimal mark or a thousands" in refusal(path, column="score=clicks")
+    assert scored(path, column="score=clicks", decimal="comma") == {"a": 1}
+    found = scored(path, column="score=clicks", decimal="point")
+    assert found == pytest.approx({"a": ndcg_of([0, 1])})
+
+
+@pytest.mark.parametrize("gap", " \t,")
+@pytest.mark.parametrize(
+    "scores", [("1.200", "9.500", "1.100"), ("1.200", "9.500", "0"), ("1.200", "950", "0.5")]
+)
+def test_three_decimals_are_no_cause_for_doubt(gap, scores, write):
+    rows = "query grade score\na 1 {}\na 2 {}\na 3 {}\n".format(*scores).replace(" ", gap)
+    assert scored(write("a", rows)) == pytest.approx({"a": ndcg_of([2, 1, 3])})
+
+
+@pytest.mark.parametrize("large", [2**53, -(2**60)])
+@pytest.mark.parametrize("shape", ["rows", "arrays", "records"])
+def test_json_integers_are_not_rounded_to_suit_earlier_floats(large, shape, write):
+    def records(query, *scores):
+        items = [{"score": score, "grade": grade} for grade, score in enumerate(scores)]
+        return {
+            "rows": [{"query": query, **item} for item in items],
+            "arrays": [{"query": query, "scores": scores, "grades": [*range(len(scores))]}],
+            "records": [{"query": query, "results": items}],
+        }[shape]
+
+    def file(*scores):
+        floats = [record for n in range(1000) for record in records(f"q{n}", 0.5)]
+        return write("r", json_lines(floats + records("a", *scores)))
+
+    assert "too large to tell" in refusal(file(large, large + 1))
+    assert scored(file(-1e30, 1e30))["a"] == 1
+
+
 @pytest.mark.parametrize(
     "results",
     [

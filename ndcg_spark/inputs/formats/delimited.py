@@ -166,5 +166,5 @@ def _decimal_mark(text: Text, header: Header, roles: Roles) -> str | None:
     lines = list(io.StringIO(text.head))[header.lines :]
     rows = list(islice(_reader(lines, header.separator, strict=False), 1000))
     numeric = grid.numeric_columns(header.names, roles)
-    cells = [row[i].strip() for i in numeric for row in rows if len(row) >= len(header.names)]
-    return values.decimal_mark(cells, "unknown" if header.separator == ";" else None)
+    columns = [[row[i].strip() for row in rows if len(row) >= len(header.names)] for i in numeric]
+    return values.decimal_mark(columns, "unknown" if header.separator == ";" else None)

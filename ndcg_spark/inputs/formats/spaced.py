@@ -61,12 +61,12 @@ def read(text: Text, layout: Layout) -> Iterator[Batch]:
     scan, names = text.scan, layout.names
     scan.layout = "trec" if len(names) > 4 and names[1].upper() == "Q0" else ""
     roles, wanted = scan.choose(grid.text_schema(names), named_by_us=not layout.skip)
-    if "," in text.head or scan.request.options.decimal:
+    is_trec = bool(scan.layout) or (names == QRELS and not layout.skip)
+    if not is_trec or "," in text.head or scan.request.options.decimal:
         numeric = grid.numeric_columns(names, roles)
         sample = [line.split() for line in text.head.split("\n")[layout.skip : 1000]]
-        cells = [words[i] for words in sample for i in numeric if len(words) >= len(names)]
-        scan.decimal = values.decimal_mark(cells, None)
-    is_trec = bool(scan.layout) or (names == QRELS and not layout.skip)
+        columns = [[words[i] for words in sample if len(words) >= len(names)] for i in numeric]
+        scan.decimal = values.decimal_mark(columns, None)
     if not (is_trec or text.piece.start):
         _check_comments(text, names, roles, enumerate(text.head.split("\n")[: layout.skip]))
 

@@ -62,7 +62,7 @@ def _rows(scan: Scan) -> Iterator[Batch]:
     numeric = grid.numeric_columns(names, roles)
     first = [cells for _, cells in islice(_cells(book[title]), top, top + 1000)]
     typed = [
-        c.strip() for cells in first for i in numeric for c in cells[i : i + 1] if type(c) is str
+        [c.strip() for cells in first for c in cells[i : i + 1] if type(c) is str] for i in numeric
     ]
     scan.decimal, scan.layout = decimal_mark(typed, "unknown"), "xlsx"
 
