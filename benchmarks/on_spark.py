@@ -173,10 +173,10 @@ def _race(
     heats = {(way, how): attempt(small, way, how) for way in ways for how in AGGREGATIONS}
     finalists = sorted(heats, key=lambda entry: heats[entry].seconds)[:FINALISTS]
     finalists += [FAVOURITE] * (FAVOURITE in heats and FAVOURITE not in finalists)
-    finals = {entry: attempt(setup.data(shape), *entry) for entry in finalists}
-    winner = min(finals, key=lambda entry: finals[entry].seconds)
-    runs = (finals[winner], attempt(setup.data(shape), *winner))
-    return "SQL, " + "".join(winner), min(runs, key=lambda run: run.seconds)
+    # Each runs twice, so that one slow run cannot knock the quickest out.
+    finals = [(entry, attempt(setup.data(shape), *entry)) for entry in finalists * 2]
+    winner, best = min(finals, key=lambda final: final[1].seconds)
+    return "SQL, " + "".join(winner), best
 
 
 def _scores(shape: Shape) -> list[str]:
