@@ -22,7 +22,8 @@ from ndcg_spark.engines.session import settings
 CUTOFFS = (1, 5, 10, 20, 100)
 HEAT_ROWS = 1_000_000
 FINALISTS = 2
-FAVOURITE = ("max_by", ", hashed")  # always runs the final, as a heat is noisy
+FAVOURITE = "max_by"  # always runs the full input, as a heat is noisy
+SURVIVORS = (3, 1, 1, 1)  # of each round there; SQL goes on getting quicker for about three runs
 
 # Shape, title, and how we are given the input, where it is not a bare path.
 CASES = {
@@ -64,6 +65,8 @@ def session() -> SparkSession:
     return (
         SparkSession.builder.master("local[2]")
         .config("spark.driver.memory", "8g")
+        # SQL would otherwise spend seconds growing the heap, and again after it has shrunk.
+        .config("spark.driver.extraJavaOptions", "-Xms8g -XX:+AlwaysPreTouch")
         .config("spark.sql.shuffle.partitions", "8")
         .config("spark.sql.files.minPartitionNum", "4")
         .config("spark.ui.enabled", "false")
@@ -172,11 +175,14 @@ def _race(
     attempt(small, next(iter(ways)), "")
     heats = {(way, how): attempt(small, way, how) for way in ways for how in AGGREGATIONS}
     finalists = sorted(heats, key=lambda entry: heats[entry].seconds)[:FINALISTS]
-    finalists += [FAVOURITE] * (FAVOURITE in heats and FAVOURITE not in finalists)
-    # Each runs twice, so that one slow run cannot knock the quickest out.
-    finals = [(entry, attempt(setup.data(shape), *entry)) for entry in finalists * 2]
-    winner, best = min(finals, key=lambda final: final[1].seconds)
-    return "SQL, " + "".join(winner), best
+    finalists += [entry for entry in heats if entry[0] == FAVOURITE and entry not in finalists]
+    finals: dict[tuple[str, str], Timed] = {}
+    for survivors in SURVIVORS:
+        for entry in finalists:
+            result = attempt(setup.data(shape), *entry)
+            finals[entry] = min(finals.get(entry, result), result, key=lambda run: run.seconds)
+        finalists = sorted(finals, key=lambda entry: finals[entry].seconds)[:survivors]
+    return "SQL, " + "".join(finalists[0]), finals[finalists[0]]
 
 
 def _scores(shape: Shape) -> list[str]:
