@@ -1,4 +1,8 @@
-"""Sorting, scanning and summing inside many groups at once, with no loop over groups."""
+"""Sorting, scanning and summing inside many groups at once, with no loop over groups.
+
+Nothing here gives NumPy's plain sort a long array: on AMD Zen 4 that takes ten times as long as on
+other processors (https://github.com/numpy/x86-simd-sort/issues/6).
+"""
 
 from typing import Any
 
@@ -11,12 +15,19 @@ FloatArray = NDArray[np.float64]
 IntArray = NDArray[np.int64]
 HashArray = NDArray[np.uint64]
 
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # odd, so that multiplying by it is one to one
+_WINDOW = 256  # the most keys that NumPy sorts in a processor's vector registers
+
 
 def changes(values: Array) -> BoolArray:
     """Mark the first row of each run of equal values."""
     marks = np.ones(len(values), dtype=bool)
     np.not_equal(values[1:], values[:-1], out=marks[1:])
     return marks
+
+
+def is_ascending(values: Array) -> bool:
+    return not (values[1:] < values[:-1]).any()
 
 
 def runs(first: BoolArray) -> tuple[IntArray, IntArray]:
@@ -44,22 +55,17 @@ def scan(combine: np.ufunc, values: Array, offset: IntArray) -> Array:
 
 
 def order_by(group: Array) -> IntArray:
-    """A stable argsort of small whole numbers, done as NumPy's much faster plain sort."""
-    row_bits = len(group).bit_length()
-    narrow = row_bits + int(group.max(initial=0)).bit_length() <= 31
-    keys: Array = group.astype(np.int32 if narrow else np.int64)
-    keys <<= row_bits
-    keys |= np.arange(len(group), dtype=keys.dtype)
-    keys.sort()
-    keys &= (1 << row_bits) - 1
-    return keys.astype(np.int64, copy=False)
+    """A stable argsort of whole numbers from 0, by NumPy's radix sort, which takes 16 bits."""
+    largest = int(group.max(initial=0))
+    order = np.argsort(group.astype(np.uint8 if largest < 2**8 else np.uint16), kind="stable")
+    return order if largest < 2**16 else order.take(order_by(group.take(order) >> 16))
 
 
 def order_within(group: Array, values: Array) -> IntArray:
     """Order rows by group, then by ascending value (float64 or uint64), then as they came.
 
-    The group, the value's leading bits and the row number are packed into one integer, so that one
-    plain sort does the work. Rows that the leading bits left in the wrong order are then mended.
+    The group, the value's leading bits and the row number are packed into one integer, so that sorting
+    those does the work. Rows that the leading bits left in the wrong order are then mended.
     """
     size = len(values)
     if size < 2:
@@ -72,7 +78,10 @@ def order_within(group: Array, values: Array) -> IntArray:
     keys <<= np.uint64(row_bits)
     keys |= (group << (64 - group_bits)).view(np.uint64)
     keys |= np.arange(size, dtype=np.uint64)
-    keys.sort()
+    if not is_ascending(group):
+        keys = keys.take(order_by(group))
+    keys[: size - size % _WINDOW].reshape(-1, _WINDOW).sort()
+    keys.sort(kind="stable")  # a merge, with work to do only where a group spans two windows
     order: IntArray = keys.view(np.int64) & ((1 << row_bits) - 1)
 
     keys >>= np.uint64(row_bits)
@@ -107,6 +116,23 @@ def mix(bits: HashArray) -> HashArray:
     bits *= np.uint64(0x94D049BB133111EB)
     bits ^= np.right_shift(bits, np.uint64(31), out=shifted)
     return bits
+
+
+def any_twice(hashes: HashArray) -> bool:
+    """Whether two are equal. Each round deals them into slots, and one of each slot's drops out."""
+    while len(hashes) > 1:
+        bits = len(hashes).bit_length()
+        bits = max(bits, min(bits + 2, 19))  # spare slots, as long as they fit a processor's cache
+        slots = (hashes >> np.uint64(64 - bits)).view(np.int64)
+        rows, table = np.arange(len(hashes), dtype=np.int32), np.empty(2**bits, dtype=np.int32)
+        table[slots] = rows
+        holders = table.take(slots)
+        others = np.flatnonzero(holders != rows)
+        hashes, held = hashes.take(others), hashes.take(holders.take(others))
+        if (hashes == held).any():
+            return True
+        hashes *= GOLDEN
+    return False
 
 
 def sum_by(group: IntArray, values: Array, count: int, dtype: type = np.int64) -> Array:

@@ -13,6 +13,7 @@ from ndcg_spark.core.arrays import (
     FloatArray,
     IntArray,
     changes,
+    is_ascending,
     offsets,
     order_within,
     runs,
@@ -82,7 +83,7 @@ class Ranking:
 
 def rank(count: int, owner: IntArray, keys: Array) -> tuple[IntArray, Ranking]:
     """Rank each list by ascending key. Returns the rows in ranked order, and their ranking."""
-    together = not (owner[1:] < owner[:-1]).any()
+    together = is_ascending(owner)
     lists = owner if together else np.repeat(np.arange(count), np.bincount(owner, minlength=count))
     first = changes(lists)
     if together and ((keys[1:] >= keys[:-1]) | first[1:]).all():  # as a ranker writes them

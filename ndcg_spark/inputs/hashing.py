@@ -6,9 +6,8 @@ Stored `judgments_hash` values are built on it, so changing it changes the repor
 import numpy as np
 import pyarrow as pa
 
-from ndcg_spark.core.arrays import Array, HashArray, mix
+from ndcg_spark.core.arrays import GOLDEN, Array, HashArray, mix
 
-_GOLDEN = 0x9E3779B97F4A7C15
 _FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], dtype=np.uint64)
 _WORDS_AT_ONCE = 16
 _CACHED_WORDS = 2**15
@@ -30,7 +29,7 @@ def hash_text(texts: pa.StringArray) -> HashArray:
         data[:size] = np.frombuffer(texts.buffers()[2], np.uint8, size, int(bounds[0]))
     starts = np.subtract(bounds[:-1], bounds[0], dtype=np.int64)
     lengths = np.subtract(bounds[1:], bounds[:-1], dtype=np.int64)
-    hashes = lengths.view(np.uint64) * np.uint64(_GOLDEN)
+    hashes = lengths.view(np.uint64) * GOLDEN
 
     count = -(-int(lengths.max(initial=0)) // 8)
     multipliers = mix(np.arange(1, count + 1, dtype=np.uint64)) | np.uint64(1)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ndcg_spark.core.arrays import Array, changes
+from ndcg_spark.core.arrays import Array, any_twice
 from ndcg_spark.core.metrics import STATUSES, UNJUDGED
 from ndcg_spark.inputs.hashing import hash_text
 from ndcg_spark.scoring import totals
@@ -53,7 +53,7 @@ def _prove_whole(bucket: Bucket, parts: Parts) -> None:
             claimed = block.column("query")
             claimed = claimed.filter(block.column("first")) if kind[0] == "shortlist" else claimed
             others = bucket.queries_in(("rows", *kind[1:-1]))
-            if not changes(np.sort(np.concatenate([hash_text(claimed), hash_text(others)]))).all():
+            if any_twice(np.concatenate([hash_text(claimed), hash_text(others)])):
                 raise NotWhole
 
 

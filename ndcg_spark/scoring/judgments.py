@@ -8,10 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from ndcg_spark.core.arrays import (
+    GOLDEN,
     BoolArray,
     FloatArray,
     HashArray,
     IntArray,
+    any_twice,
     changes,
     mix,
     order_within,
@@ -22,8 +24,6 @@ from ndcg_spark.core.convention import Convention
 from ndcg_spark.core.gains import check_grades
 from ndcg_spark.errors import InputError, quoted
 from ndcg_spark.scoring.blocks import array_of, has
-
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -58,10 +58,9 @@ class DocumentFault(InputError):
 
 def has_repeats(owner: IntArray, documents: HashArray) -> bool:
     """False proves that no query has a document twice. True is all but certain."""
-    keys = owner.view(np.uint64) * _ODD
+    keys = owner.view(np.uint64) * GOLDEN
     keys += documents
-    keys.sort()
-    return bool((keys[1:] == keys[:-1]).any())
+    return any_twice(keys)
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ class Judgments:
     def fingerprints(self) -> IntArray:
         """A sum of hashes, so that the order of a query's judgments does not matter."""
         bits = (self.grades + 0.0).view(np.uint64)
-        bits += _ODD if self.documents is None else self.documents
+        bits += GOLDEN if self.documents is None else self.documents
         return sum_by(self.owner, mix(bits), self.count, np.uint64).view(np.int64)
 
     def grades_of(self, owner: IntArray, documents: HashArray) -> FloatArray:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from ndcg_spark.core.arrays import IntArray, changes
+from ndcg_spark.core.arrays import IntArray, any_twice, changes
 from ndcg_spark.errors import InputError
 from ndcg_spark.inputs.batch import Batch
 from ndcg_spark.inputs.hashing import hash_text
@@ -101,7 +101,7 @@ def _in_place(
     inside = np.ones(len(starts), dtype=bool)
     inside[[0, -1]] = inside[np.searchsorted(starts, seams, "right") - 1] = False
     hashes = hash_text(queries)
-    if not changes(np.sort(np.append(hashes[inside], np.unique(hashes[~inside])))).all():
+    if any_twice(np.append(hashes[inside], np.unique(hashes[~inside]))):
         return block
 
     if inside[1:-1].all():

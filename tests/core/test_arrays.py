@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ndcg_spark.core.arrays import (
+    any_twice,
     changes,
     offsets,
     order_by,
@@ -43,7 +44,29 @@ def test_order_within_tells_many_values_apart_by_their_last_bits(lists):
     assert np.array_equal(order_within(group, values), np.lexsort((values, group)))
 
 
-@given(st.lists(groups | st.just(2**31), max_size=40))
+@pytest.mark.parametrize("length", [3, 100, 255, 257, 5000])
+def test_order_within_sorts_adjacent_groups_of_any_length(length):
+    rng = np.random.default_rng(length)
+    group, values = np.sort(rng.integers(20_011 // length, size=20_011)), rng.normal(size=20_011)
+    assert np.array_equal(order_within(group, values), np.lexsort((values, group)))
+
+
+@given(st.lists(st.integers(0, 20) | st.integers(0, 2**64 - 1), max_size=12))
+def test_any_twice_agrees_with_a_set(values):
+    assert any_twice(np.array(values, dtype=np.uint64)) == (len(set(values)) < len(values))
+
+
+@pytest.mark.parametrize("step", [1, 2**20, 0x9E3779B97F4A7C15])
+def test_any_twice_finds_one_pair_among_many_that_share_slots(step):
+    hashes = np.arange(50_000, dtype=np.uint64) * np.uint64(step)
+    assert not any_twice(hashes)
+    for one, other in np.random.default_rng(0).permutation(len(hashes))[:100].reshape(-1, 2):
+        repeated = hashes.copy()
+        repeated[one] = repeated[other]
+        assert any_twice(repeated)
+
+
+@given(st.lists(groups | st.sampled_from([255, 256, 2**16 - 1, 2**16, 2**40]), max_size=40))
 def test_order_by_is_a_stable_argsort(values):
     assert order_by(np.array(values, dtype=np.int64)).tolist() == sorted(
         range(len(values)), key=values.__getitem__
