@@ -64,8 +64,8 @@ def order_by(group: Array) -> IntArray:
 def order_within(group: Array, values: Array) -> IntArray:
     """Order rows by group, then by ascending value (float64 or uint64), then as they came.
 
-    The group, the value's leading bits and the row number are packed into one integer, so that sorting
-    those does the work. Rows that the leading bits left in the wrong order are then mended.
+    The group, the value's leading bits and the row number are packed into one integer, so that
+    sorting those does the work. Rows that the leading bits left in the wrong order are then mended.
     """
     size = len(values)
     if size < 2:

@@ -2,8 +2,6 @@
 
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -14,11 +12,11 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from ndcg_spark.engines import Expand, spark_inputs, spark_scans, wire
-from ndcg_spark.engines.filesystems import discard
-from ndcg_spark.engines.frames import frame_of, spark_schema, table_of
+from ndcg_spark.engines import spark_inputs, spark_scans, wire
+from ndcg_spark.engines.frames import frame_of, table_of
 from ndcg_spark.engines.session import settings, ship_package
 from ndcg_spark.engines.spark_errors import failed_casts
+from ndcg_spark.engines.spark_kept import SparkOutcome
 from ndcg_spark.engines.spark_shortcut import from_plain_files
 from ndcg_spark.errors import InputError
 from ndcg_spark.inputs.batch import OtherColumns, Request
@@ -27,30 +25,6 @@ from ndcg_spark.scoring.blocks import Parts
 from ndcg_spark.scoring.exchange import KEPT, Work, merged, results_of, second_pass
 
 MOST_PARTS_COLLECTED = 256  # past this many buckets, executors merge the sums before the driver
-
-
-@dataclass
-class SparkOutcome:
-    results: Parts
-    blocks: DataFrame
-    scratch: str | None = None
-
-    def table(self, what: str, expand: Expand, schema: pa.Schema) -> DataFrame:
-        def rows(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for batch in batches:
-                for kind, payload in zip(batch["kind"], batch["payload"], strict=True):
-                    yield from expand(*wire.output_of(kind.as_py(), payload.as_buffer()))
-
-        kept = self.blocks.where(F.col("kind").startswith(wire.prefix_of(KEPT, what)))
-        with settings(kept.sparkSession, {}):
-            return kept.mapInArrow(rows, spark_schema(schema))
-
-    def close(self) -> None:
-        if self.scratch:
-            discard(self.blocks.sparkSession, self.scratch)
-        else:
-            with suppress(PySparkException):
-                self.blocks.unpersist()
 
 
 class SparkEngine:
@@ -97,10 +71,10 @@ class SparkEngine:
         return outcome
 
     def frame(self, table: Any) -> DataFrame:
-        return frame_of(self.spark, table) if isinstance(table, pa.Table) else table
+        return frame_of(self.spark, table) if isinstance(table, pa.Table) else table.frame()
 
     def collect(self, table: Any) -> pa.Table:
-        return table if isinstance(table, pa.Table) else table_of(table)
+        return table if isinstance(table, pa.Table) else table_of(table.frame())
 
     def _stored(self, blocks: DataFrame, run_id: str) -> SparkOutcome:
         """The means and the per-query rows must come from one pass: a second may differ."""

@@ -28,7 +28,6 @@ from ndcg_spark.inputs.source import Source, read_pieces, read_table, wanted_col
 from ndcg_spark.scoring.exchange import Work, first_pass
 
 LEAST_TASK_BYTES = 2**22  # a task costs about as much as reading this
-FEW_BLOCKS = 32
 
 
 @dataclass(frozen=True)
@@ -98,7 +97,7 @@ def rows_a_batch(sources: Sequence[Source]) -> int:
         for source in sources
         if is_spark_frame(source.data) or source.where or getattr(source.data, "heads", None)
     ]
-    return min(by_rows, default=FEW_BLOCKS)
+    return min(by_rows, default=wire.FEW_BLOCKS)
 
 
 def _bytes_of(source: Source) -> int:

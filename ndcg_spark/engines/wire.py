@@ -15,6 +15,7 @@ from ndcg_spark.scoring.blocks import Kind
 from ndcg_spark.scoring.exchange import KEPT, Block, Output
 
 SCHEMA = "bucket int, kind string, payload binary"
+FEW_BLOCKS = 32  # as many as Spark hands to a worker at once
 _ARROW = pa.schema({"bucket": pa.int32(), "kind": pa.string(), "payload": pa.binary()})
 _BATCH_BYTES = 2**22
 _PART_BYTES = 2**18

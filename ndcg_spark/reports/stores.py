@@ -2,9 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator
+import uuid
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from functools import partial
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -58,14 +60,17 @@ class FileStore:
         return alone and self.count(folder) == rows
 
     def write(self, folder: str, table: Any, rows: int) -> None:
-        if not isinstance(table, pa.Table | pa.RecordBatchReader):
-            _write_frame(table, self.path(folder), rows)
-            return
-        with self._files.writing(f"{self.root}/{folder}/part-0.parquet") as sink:
-            texts = [field.name for field in table.schema if field.type == pa.string()]
-            with pq.ParquetWriter(sink, table.schema, use_dictionary=texts) as writer:
-                for batch in [table] if isinstance(table, pa.Table) else table:
-                    writer.write(batch)
+        target = f"{self.root}/{folder}"
+        if isinstance(table, pa.Table | pa.RecordBatchReader):
+            with self._files.writing(f"{target}/part-0.parquet") as sink:
+                _write_rows(sink, table.schema, [table] if isinstance(table, pa.Table) else table)
+        elif isinstance(self._files, LocalFiles):  # Spark's writer takes the rows one by one
+            os.makedirs(target)
+            table.save(
+                _files_for(rows), partial(_write_part, os.path.abspath(target), table.schema)
+            )
+        else:
+            _write_frame(table.frame(), self.path(folder), rows)
 
     def replace(self, source: str, target: str, tag: str) -> None:
         """Move the new files in, then delete those that were there before."""
@@ -151,7 +156,7 @@ class ConnectStore:
     def write(self, folder: str, table: Any, rows: int) -> None:
         from ndcg_spark.engines.frames import frame_of
 
-        frame = frame_of(self._spark, table) if isinstance(table, pa.Table) else table
+        frame = frame_of(self._spark, table) if isinstance(table, pa.Table) else table.frame()
         with reaching(self.root):
             _write_frame(frame, self.path(folder), rows)
 
@@ -197,6 +202,26 @@ def _is_replaceable(name: str) -> bool:
     return bool(by_spark or _OURS.fullmatch(name) or _SPARK_BOOKKEEPING.fullmatch(name))
 
 
+def _files_for(rows: int) -> int:
+    return -(-rows // ROWS_A_FILE) or 1
+
+
+def _write_rows(sink: IO[bytes], schema: pa.Schema, batches: Iterable[Any]) -> None:
+    # Most columns have few values. One that has many soon fills its dictionary, and is left plain.
+    with pq.ParquetWriter(sink, schema, dictionary_pagesize_limit=2**16) as writer:
+        for batch in batches:
+            writer.write(batch)
+
+
+def _write_part(folder: str, schema: pa.Schema, number: int, batches: Iterable[Any]) -> None:
+    """On a worker. Spark may run a task again, so a file gets its name only once it is whole."""
+    if os.path.isdir(folder):  # else the driver, which made it, finds rows missing and says why
+        draft = f"{folder}/.{uuid.uuid4().hex}"
+        with open(draft, "wb") as sink:
+            _write_rows(sink, schema, batches)
+        os.replace(draft, f"{folder}/part-{number}.parquet")
+
+
 def _write_frame(frame: Any, path: str, rows: int) -> None:
     with settings(frame.sparkSession, _AS_WAREHOUSES_LIKE):
-        frame.coalesce(-(-rows // ROWS_A_FILE) or 1).write.mode("overwrite").parquet(path)
+        frame.coalesce(_files_for(rows)).write.mode("overwrite").parquet(path)

@@ -5,16 +5,20 @@ import errno
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from ndcg_spark import InputError
+from ndcg_spark import InputError, evaluate
 from ndcg_spark.engines.filesystems import LocalFiles
+from ndcg_spark.engines.session import settings
 from ndcg_spark.errors import SetupError
+from ndcg_spark.reports import stores
 from ndcg_spark.reports.publish import new_id
 from ndcg_spark.reports.stores import FileStore
+from ndcg_spark.scoring.exchange import Work
 from tests.publishing import (
     ID,
     NEW,
@@ -159,3 +163,49 @@ def test_every_engine_and_file_system_stores_the_same_types(spark, mounted, old)
     for evaluation_id, ndcg in (("local", OLD), (ID, NEW), ("direct", NEW)):
         assert_clean(root, ndcg, evaluation_id)
     assert_stored_types(root)
+
+
+def test_workers_cut_a_large_table_into_parts_that_hold_each_row_once(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr(stores, "ROWS_A_FILE", 1000)
+    # In one query of three the relevant document is first.
+    columns = ["id div 3 AS query", "-id AS score", "int(id % 3 = id div 3 % 3) AS grade"]
+    rows = spark.range(0, 7500, 1, 2).selectExpr(*columns)
+    monkeypatch.setattr(Work, "buckets", 5)
+    with settings(spark, {"spark.sql.adaptive.coalescePartitions.minPartitionSize": 1}):
+        evaluate(rows, k=1, output=tmp_path, id=ID).close()
+    files = list((tmp_path / "per_query" / f"evaluation_id={ID}").iterdir())
+    found = [row for file in files for row in pq.ParquetFile(file).read().to_pylist()]
+    assert len(files) in (2, 3)
+    assert sorted((int(row["query_id"]), row["ndcg"]) for row in found) == [
+        (query, query % 3 == 0) for query in range(2500)
+    ]
+
+
+def test_a_part_written_again_after_a_failed_try_is_there_once(tmp_path):
+    rows = pa.RecordBatch.from_pydict({"n": [1, 2]})
+
+    def cut_short():
+        yield rows
+        raise ConnectionError
+
+    write = partial(stores._write_part, str(tmp_path), rows.schema, 0)
+    write([rows, rows])
+    with pytest.raises(ConnectionError):
+        write(cut_short())
+    assert FileStore(str(tmp_path), LocalFiles()).read("")["n"].to_pylist() == [1, 2, 1, 2]
+
+
+@pytest.mark.parametrize("trouble", ["No space left on device", "the driver cannot see"])
+def test_workers_that_cannot_write_leave_the_old_one(trouble, spark, tmp_path, old, monkeypatch):
+    def write_part(folder, *rest):
+        if trouble.startswith("No space"):
+            raise OSError(errno.ENOSPC, trouble)
+        from ndcg_spark.reports.stores import _write_part
+
+        _write_part(f"{folder}/on/another/machine", *rest)
+
+    old.write(tmp_path, ID)
+    monkeypatch.setattr(stores, "_write_part", write_part)
+    with scoring(NEW, spark=spark) as new, pytest.raises((InputError, SetupError), match=trouble):
+        new.write(tmp_path, ID)
+    assert_clean(tmp_path, OLD)
