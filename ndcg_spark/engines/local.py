@@ -12,11 +12,11 @@ import pyarrow as pa
 
 from ndcg_spark.engines import Expand
 from ndcg_spark.inputs.batch import Batch, Request
-from ndcg_spark.inputs.files import local_path, share_out, shown, table_format
+from ndcg_spark.inputs.files import list_files, local_path, share_out, shown, table_format
 from ndcg_spark.inputs.source import (
     Source,
+    open_files,
     open_memory,
-    open_path,
     read_pieces,
     read_table,
     wanted_columns,
@@ -55,7 +55,8 @@ class LocalEngine:
 
     def open(self, data: Any, request: Request, origin: str, where: str | None) -> Source:
         if isinstance(data, str):
-            return open_path(local_path(data) or data, request)
+            path = local_path(data) or data
+            return open_files(list_files(path), request, shown(path))
         return open_memory(data, request, origin)
 
     def run(self, work: Work, sources: Sequence[Source], keep: bool = False) -> LocalOutcome:

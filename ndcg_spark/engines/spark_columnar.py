@@ -23,15 +23,18 @@ from ndcg_spark.engines.spark_tables import (
 )
 from ndcg_spark.errors import InputError, quoted
 from ndcg_spark.inputs.batch import Batch, Request
-from ndcg_spark.inputs.files import File, shown
+from ndcg_spark.inputs.files import File, laid_out_alike, shown
 from ndcg_spark.inputs.source import Source, estimated_rows
 
+_UNLIKE = (
+    "its files do not all lie in the same kinds of key=value folder.\n"
+    "Give one table's folder at a time, with no other file in it."
+)
 # What Spark says when its executors cannot read the files' footers, and what that means.
 _FOOTER_FAULTS = {
     "FileNotFoundException|NoSuchFileException": "the driver listed files that a worker cannot "
     "find.\nPut them where every executor can read them, such as hdfs:// or s3a://.",
-    "(?i)conflicting.(directory|partition)": "its key=value folders are not laid out alike.\n"
-    "Give one table's folder at a time.",
+    "(?i)conflicting.(directory|partition)": _UNLIKE,
     "CANNOT_MERGE|Failed merging": "its files give one column different types.\n"
     "Write them again with the same types.",
     "CANNOT_READ_FILE_FOOTER|not a Parquet file|Could not read footer": "one of its files is "
@@ -46,16 +49,22 @@ def columnar(
     files: list[File],
     request: Request,
     where: str | None,
+    are_chosen: bool = False,
 ) -> Source:
+    """`files` are all those at the path, unless they `are_chosen` from them."""
     origin = shown(path).removeprefix("file:")
+    if not laid_out_alike(files):  # Spark would pass over a file that lies beside the folders
+        raise InputError(f"{origin}: {_UNLIKE}")
     ids_stay_text = {"spark.sql.sources.partitionColumnTypeInference.enabled": "false"}
     with refusals(origin), settings(spark, ids_stay_text):
         reader = spark.read.format(kind).option("mergeSchema", "true")
         nested = not any(file.partitions for file in files)
         paths = [path]
-        if not nested and re.search(r"(?<!\\)[*?\[{]", path) and (base := _base_of(files)):
+        by_name = are_chosen or (not nested and re.search(r"(?<!\\)[*?\[{]", path))
+        if by_name:
             # Spark would take each match for a table, and drop the folders that the glob spans.
-            reader, paths = reader.option("basePath", base), [literal(file.path) for file in files]
+            paths = [literal(file.path) for file in files]
+            reader = reader.option("basePath", _base_of(files))
         try:
             frame = reader.option("recursiveFileLookup", nested).load(paths)
             _ = frame.schema

@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from ndcg_spark.engines.filesystems import is_direct
 from ndcg_spark.engines.local import is_spark_frame
 from ndcg_spark.engines.session import is_local
 from ndcg_spark.engines.spark_columnar import columnar
+from ndcg_spark.engines.spark_folders import narrowed
 from ndcg_spark.engines.spark_shortcut import with_plain_files
 from ndcg_spark.engines.spark_tables import catalog_table, scanned, table_folder
 from ndcg_spark.errors import InputError
@@ -23,11 +25,13 @@ from ndcg_spark.inputs.files import (
     TABLE_PREFIX,
     File,
     Piece,
+    laid_out_alike,
+    list_files,
     local_path,
     shown,
     table_format,
 )
-from ndcg_spark.inputs.source import Source, estimated_rows, first_batch, open_memory, open_path
+from ndcg_spark.inputs.source import Source, estimated_rows, first_batch, open_files, open_memory
 
 SMALL_FILE = 2**25  # Spark hands a text file up to this size over whole, and a larger one by lines
 MOST_SENT = 2**24  # bytes of one input that the driver sends to executors on other machines
@@ -62,10 +66,21 @@ def _from_driver(
     uri = spark_files.literal(uri) if os.path.exists(path) else uri
     if kind := table_format(path):
         return table_folder(spark, kind, uri, request, where)
-    source = open_path(path, request)
-    files = [
-        replace(file, given=file.path, path=os.path.abspath(file.path)) for file in source.data
-    ]
+    opener = partial(_open_local, spark, path, uri, is_shared, request)
+    return narrowed(spark, list_files(path), where, opener)
+
+
+def _open_local(
+    spark: SparkSession,
+    path: str,
+    uri: str,
+    is_shared: bool,
+    request: Request,
+    files: list[File],
+    where: str | None,
+) -> Source:
+    source = open_files(files, request, shown(path))
+    files = [replace(file, given=file.path, path=os.path.abspath(file.path)) for file in files]
     if not (is_shared and is_local(spark)) and sum(file.size for file in files) <= MOST_SENT:
         files = [replace(file, content=Path(file.path).read_bytes()) for file in files]
     elif not is_shared:
@@ -73,10 +88,10 @@ def _from_driver(
             f"{shown(path)} is on the driver's machine only, and is too large to send.\n"
             "Copy it to storage that the cluster reads, or use --engine local."
         )
-    elif where and "**" not in path:  # Spark's scan skips what the filter rules out
+    elif where and "**" not in path and laid_out_alike(files):
         with next(file for file in files if file.size).open() as stream:
             kind = formats.binary_format(stream.read(32))
-        if kind in ("parquet", "orc"):
+        if kind in ("parquet", "orc"):  # Spark's scan skips what the filter rules out
             files = [replace(file, path=f"file:{file.path}") for file in files]
             return columnar(spark, kind, uri, files, request, where)
     return replace(source, data=files, where=where)
@@ -85,16 +100,25 @@ def _from_driver(
 def _through_spark(
     spark: SparkSession, path: str, files: list[File], request: Request, where: str | None
 ) -> Source:
-    origin, root = shown(path), path.rstrip("/")
+    root = path.rstrip("/")
     binary = formats.binary_format(spark_files.magic(spark, files[0]))
     if not files[0].path.endswith(root.rpartition("/")[2]):
         table_root = re.sub(r"(/[^/]+=[^/]*)+$", "", root)
         for kind, mark in TABLE_MARKS.items():
             if spark_files.exists(spark, f"{table_root}/{mark}"):
                 return table_folder(spark, kind, path, request, where)
-    if binary in ("parquet", "orc"):
-        return columnar(spark, binary, path, files, request, where)
 
+    def open_chosen(chosen: list[File], where: str | None) -> Source:
+        if binary in ("parquet", "orc"):
+            return columnar(spark, binary, path, chosen, request, where, len(chosen) < len(files))
+        return _open_fetched(spark, shown(path), chosen, request, where)
+
+    return narrowed(spark, files, where, open_chosen)
+
+
+def _open_fetched(
+    spark: SparkSession, origin: str, files: list[File], request: Request, where: str | None
+) -> Source:
     heads = {}
     for file in files:
         head = spark_files.head(spark, file) if file.size > SMALL_FILE else b""

@@ -119,6 +119,11 @@ def partitions_in(folders: Sequence[str]) -> tuple[tuple[str, str], ...]:
     return tuple((unquote(k), "" if v == _NULL_PARTITION else unquote(v)) for k, v in pairs)
 
 
+def laid_out_alike(files: Sequence[File]) -> bool:
+    """Whether the files all lie under the same keys, or under none."""
+    return len({tuple(key for key, _ in file.partitions) for file in files}) == 1
+
+
 def list_files(path: str) -> list[File]:
     """The data files at a local path, which may be a folder or a glob."""
     matches = _matches(path)

@@ -10,12 +10,16 @@ import pyarrow as pa
 from ndcg_spark.errors import InputError, quoted
 from ndcg_spark.inputs import formats
 from ndcg_spark.inputs.batch import Batch, Request
-from ndcg_spark.inputs.files import File, Piece, list_files, shown
+from ndcg_spark.inputs.files import File, Piece
 from ndcg_spark.inputs.formats import columnar
 from ndcg_spark.inputs.memory import as_table, table_batches
 from ndcg_spark.inputs.options import plain
 
 BYTES_A_ROW = 12  # to guess the rows from a size, where no footer gives them
+
+
+class NoRows(InputError):
+    """An input is empty, or nothing passes its filter."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +46,9 @@ def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 
 
-def open_path(path: str, request: Request) -> Source:
-    files = list_files(path)
-    first = first_batch((Piece(file) for file in files), request, shown(path))
-    return Source(shown(path), first, request, rows_by_footer(files), files)
+def open_files(files: list[File], request: Request, origin: str) -> Source:
+    first = first_batch((Piece(file) for file in files), request, origin)
+    return Source(origin, first, request, rows_by_footer(files), files)
 
 
 def open_memory(data: Any, request: Request, origin: str) -> Source:
@@ -95,9 +98,9 @@ def estimated_rows(files: Sequence[File], bytes_a_row: float | None = None) -> i
     return int(sum(file.expanded_size for file in files) / (bytes_a_row or BYTES_A_ROW)) + 1
 
 
-def empty(origin: str, where: str | None = None) -> InputError:
+def empty(origin: str, where: str | None = None) -> NoRows:
     if where:
-        return InputError(
+        return NoRows(
             f"{origin}: no row passes the filter {quoted(where)}.\nCheck its values and types."
         )
-    return InputError(f"{origin} is empty: it has no rows.\nCheck the path, or what produced it.")
+    return NoRows(f"{origin} is empty: it has no rows.\nCheck the path, or what produced it.")

@@ -120,3 +120,11 @@ def test_a_file_on_the_client_alone_is_sent_if_small_and_else_refused(spark, wri
     monkeypatch.setattr(spark_inputs, "MOST_SENT", 0)
     with pytest.raises(InputError, match="driver's machine only"):
         evaluate(results, spark=spark)
+
+
+def test_a_filter_on_folders_opens_no_other_folder(spark, tmp_path):
+    for day, content in {"1": HALF_RIGHT, "2": "query,score,grade\na,high,1\n"}.items():
+        (tmp_path / f"day={day}").mkdir()
+        (tmp_path / f"day={day}" / "part.csv").write_text(content)
+    with evaluate({"all": tmp_path}, where="day = '1'", spark=spark, k=1) as report:
+        assert report.summary.first().macro_mean == 0.5

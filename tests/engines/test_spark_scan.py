@@ -90,7 +90,10 @@ def test_a_dataframe_is_read_from_its_files_only_when_they_are_its_rows(spark, t
     frame = spark.read.parquet(str(tmp_path))
     assert mean_and_shortcut(frame) == (0.5, True)
     assert mean_and_shortcut(frame, slice_by="day") == (0.5, True)  # no file has that column
-    assert mean_and_shortcut(frame.where("day = 1")) == (1, False)
+    assert mean_and_shortcut(frame.where("day = 1")) == (1, True)
+    assert mean_and_shortcut(frame.where("DAY > 1")) == (0, True)
+    assert mean_and_shortcut(frame.where("day = 1 OR query = 'c'")) == (1, False)
+    assert mean_and_shortcut(frame.where("day = 2 AND rand() < 2 * score")) == (0, False)
     assert mean_and_shortcut(frame.withColumn("score", frame.grade)) == (1, False)
     assert mean_and_shortcut(frame.limit(9).where("query = 'b'")) == (0, False)
     with pytest.raises(InputError, match="Add a rank column"):
@@ -101,6 +104,35 @@ def test_a_dataframe_is_read_from_its_files_only_when_they_are_its_rows(spark, t
     pq.write_table(pa.table(WRONG | {"grade": [0, 1]}), tmp_path / "day=2/b.parquet")
     assert mean_and_shortcut(cached) == (0.5, False)
     cached.unpersist()
+
+
+@pytest.mark.parametrize(
+    ("read", "passed_over"),
+    [
+        ("day=1/a.parquet", "b.parquet"),
+        ("a.parquet", "sub/b.parquet"),
+        ("a.parquet", "_metadata"),
+        ("day=1/a.parquet", "day=1/_common_metadata"),
+    ],
+)
+def test_a_file_that_spark_lists_but_never_scans_is_no_part_of_a_dataframe(
+    read, passed_over, spark, tmp_path
+):
+    for name, columns in {read: RIGHT, passed_over: WRONG}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        pq.write_table(pa.table(columns), tmp_path / name)
+    frame = spark.read.parquet(str(tmp_path))
+    with evaluate(frame, k=1) as report:
+        assert (frame.count(), report.summary.first().macro_mean) == (2, 1)
+
+
+def test_a_file_beside_the_folders_of_a_path_is_read_or_refused(scan, request):
+    files = {"day=1/0.parquet": RIGHT, "1.parquet": WRONG}
+    if request.node.callspec.id == "uri":
+        with pytest.raises(InputError, match="with no other file in it"):
+            scan(files)
+    else:
+        assert scan(files) == {"all": 0.5}
 
 
 def test_a_score_stored_as_text_is_not_passed_over_for_file_order(scan):

@@ -18,7 +18,7 @@ from ndcg_spark.errors import SetupError
 from ndcg_spark.reports import stores
 from ndcg_spark.reports.publish import new_id
 from ndcg_spark.reports.stores import FileStore
-from ndcg_spark.scoring.exchange import Work
+from ndcg_spark.scoring.exchange import Tuning
 from tests.publishing import (
     ID,
     NEW,
@@ -170,7 +170,7 @@ def test_workers_cut_a_large_table_into_parts_that_hold_each_row_once(spark, tmp
     # In one query of three the relevant document is first.
     columns = ["id div 3 AS query", "-id AS score", "int(id % 3 = id div 3 % 3) AS grade"]
     rows = spark.range(0, 7500, 1, 2).selectExpr(*columns)
-    monkeypatch.setattr(Work, "buckets", 5)
+    monkeypatch.setattr("ndcg_spark.api.evaluate.Tuning", partial(Tuning, bucket_rows=1000))
     with settings(spark, {"spark.sql.adaptive.coalescePartitions.minPartitionSize": 1}):
         evaluate(rows, k=1, output=tmp_path, id=ID).close()
     files = list((tmp_path / "per_query" / f"evaluation_id={ID}").iterdir())

@@ -55,7 +55,10 @@ class Scan:
         order = partial(row_order, self.piece.file.number, position, size)
         rows = pa.RecordBatch.from_arrays(columns, names)
         constants = tuple(key for key, _ in self.piece.file.partitions)
-        return Batch(rows, roles, self.origin, order, locate, self.mark, constants, self.layout)
+        shadowed = tuple(key for key in constants if key in table.schema.names)
+        return Batch(
+            rows, roles, self.origin, order, locate, self.mark, constants, self.layout, shadowed
+        )
 
     def too_large(self, kind: str, limit: int) -> InputError:
         return InputError(

@@ -1,0 +1,86 @@
+"""A filter on key=value folders chooses files, and passes the same rows as any other filter."""
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+import pytest
+
+from ndcg_spark import InputError, evaluate
+from ndcg_spark.engines import spark_folders
+from ndcg_spark.inputs.files import File
+
+FOLDERS = {
+    "a": "day=007/site=de",
+    "b": "day=007/site=it's%20%22so%22",
+    "c": "day=8/site=de",
+    "d": "day=8/site=__HIVE_DEFAULT_PARTITION__",
+}
+
+
+@pytest.fixture(params=["csv", "parquet", "csv-uri", "parquet-uri"])
+def queries(request, spark, mounted, tmp_path):
+    """Writes a query into each folder, and returns the queries that pass a filter."""
+    root = mounted / f"{tmp_path.name}-{request.param}"
+    write = pyarrow.csv.write_csv if "csv" in request.param else pq.write_table
+
+    def queries(where, **own_columns):
+        for query, folder in FOLDERS.items():
+            (root / folder).mkdir(parents=True, exist_ok=True)
+            columns = {"query": [query], "score": [1.0], "grade": [1]}
+            columns |= {name: [values[query]] for name, values in own_columns.items()}
+            write(pa.table(columns), root / folder / "part")
+        path = f"viewfs://test/mounted/{root.name}" if "uri" in request.param else root
+        with evaluate({"all": path}, where=where) as report:
+            return "".join(sorted(report.per_query["query_id"]))
+
+    queries.root = root
+    return queries
+
+
+@pytest.mark.parametrize(
+    ("where", "passing"),
+    [
+        ("day = '007'", [0, 1]),
+        ("day = '7'", []),
+        ("DAY = 7 AND site != 'de'", [1]),
+        ("""site = "it's \\"so\\"" """, [1]),
+        ("site IS NULL OR day < '1'", [0, 1, 2]),
+        ("site != 'de'", [1]),
+        # These need the rows.
+        ("day = '8' AND score > 0", []),
+        ("id = 0", []),
+        ("rand() < 2", []),
+        ("input_file_name() != 'x'", []),
+        ("site = 7", []),
+        ("day = ", []),
+    ],
+)
+def test_folders_are_judged_as_text(where, passing, spark):
+    keys = [("007", "de"), ("007", 'it\'s "so"'), ("8", "")]
+    files = [File("f", 1, n, (("day", day), ("site", site))) for n, (day, site) in enumerate(keys)]
+    assert [file.number for file in spark_folders._passing(spark, files, where)] == passing
+
+
+def test_only_the_chosen_folders_are_opened(queries):
+    (queries.root / "day=9/site=de").mkdir(parents=True)
+    (queries.root / "day=9/site=de/part").write_bytes(b"PAR1\x15 and still being written")
+    assert queries("day = '007' AND site != 'de' OR site IS NULL") == "bd"
+
+
+def test_a_column_with_the_name_of_a_function_is_still_the_column(queries):
+    users = {"a": "x", "b": "y", "c": "x", "d": "y"}
+    assert queries("day = '8' AND current_user != 'x'", current_user=users) == "d"
+
+
+@pytest.mark.parametrize("queries", ["csv"], indirect=True)
+def test_a_text_files_own_column_outranks_its_folder(queries):
+    assert queries("site = 'de'", site={"a": "fr", "b": "de", "c": "de", "d": "fr"}) == "bc"
+
+
+@pytest.mark.parametrize("queries", ["csv", "csv-uri"], indirect=True)
+def test_a_day_that_is_absent_or_empty_is_named(queries):
+    (queries.root / "day=9/site=de").mkdir(parents=True)
+    (queries.root / "day=9/site=de/part").touch()
+    for day in (9, 10):
+        with pytest.raises(InputError, match=f"no row passes the filter \"day = '{day}'\""):
+            queries(f"day = '{day}'")
