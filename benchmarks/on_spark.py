@@ -35,7 +35,8 @@ CASES = {
     "dataframe": ({}, "A DataFrame as read, clustered", "as read"),
     "derived": ({}, "A derived DataFrame, clustered", "derived"),
     "derived-shuffled": ({"shuffled": True}, "A derived DataFrame, shuffled", "derived"),
-    "filtered": ({}, "Parquet with a filter, clustered", "filtered"),
+    "filtered": ({}, "Parquet with a filter on its rows, clustered", "filtered"),
+    "day": ({}, "Parquet, clustered, one day's folder chosen by a filter", "day"),
     "csv": ({"text": "csv"}, "CSV", ""),
     "trec": ({"text": "trec", "separate": True}, "TREC run and judgments", ""),
     "ties": ({"tied": True}, "Heavy ties", ""),
@@ -82,6 +83,8 @@ def ours(folder: Path, shape: Shape, given: str = "", **flags: object) -> list[f
         flags["column"] = {"score": _scores(shape)}
     if given == "filtered":  # every row passes, and SQL is spared the filter
         flags["where"] = "score > -100"
+    elif given == "day":
+        results, flags["where"] = str(_as_days(folder)), "day = '2027-01-02'"
     elif given:
         results = session().read.parquet(results)
     if given == "derived":  # so that Spark's own scan must hand every row over
@@ -183,6 +186,17 @@ def _race(
             finals[entry] = min(finals.get(entry, result), result, key=lambda run: run.seconds)
         finalists = sorted(finals, key=lambda entry: finals[entry].seconds)[:survivors]
     return "SQL, " + "".join(finalists[0]), finals[finalists[0]]
+
+
+@cache
+def _as_days(folder: Path) -> Path:
+    """A month of daily folders, each a link to the same results."""
+    days = folder / "days"
+    if not days.exists():
+        days.mkdir()
+        for day in range(1, 32):
+            (days / f"day=2027-01-{day:02}").symlink_to("../results")
+    return days
 
 
 def _scores(shape: Shape) -> list[str]:

@@ -4,6 +4,7 @@ Nothing here gives NumPy's plain sort a long array: on AMD Zen 4 that takes ten 
 other processors (https://github.com/numpy/x86-simd-sort/issues/6).
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ IntArray = NDArray[np.int64]
 HashArray = NDArray[np.uint64]
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # odd, so that multiplying by it is one to one
+QUICK_AT = np.lib.NumpyVersion(np.__version__) >= "1.25.0"  # before it, ufunc.at loses to a sort
 _WINDOW = 256  # the most keys that NumPy sorts in a processor's vector registers
 
 
@@ -38,9 +40,9 @@ def runs(first: BoolArray) -> tuple[IntArray, IntArray]:
 
 def offsets(first: BoolArray) -> IntArray:
     """Number the rows of each run from 0."""
-    numbers = np.arange(len(first))
-    numbers -= np.repeat(*runs(first))
-    return numbers
+    starts, steps = np.flatnonzero(first), np.ones(len(first), dtype=np.int64)
+    steps[starts] = 1 - np.diff(starts, prepend=-1)
+    return np.cumsum(steps, out=steps)
 
 
 def scan(combine: np.ufunc, values: Array, offset: IntArray) -> Array:
@@ -107,6 +109,17 @@ def _as_ordered_integers(values: Array) -> HashArray:
     return ordered
 
 
+def distinct_columns(counts: IntArray) -> tuple[IntArray, IntArray | slice]:
+    """Fewer columns, and which of them each given one is. All stay unless few kinds can exist."""
+    kinds = counts.max(axis=1, initial=0) + 1
+    if math.prod(kinds.tolist()) > counts.shape[1]:
+        return counts, slice(None)
+    codes = (np.cumprod(kinds) // kinds) @ counts
+    some = np.full(kinds.prod(), -1)
+    some[codes] = np.arange(len(codes))
+    return counts[:, some[some >= 0]], (np.cumsum(some >= 0) - 1).take(codes)
+
+
 def mix(bits: HashArray) -> HashArray:
     """Scramble 64-bit words in place, one to one, with the finaliser of SplitMix64."""
     shifted = bits >> np.uint64(30)
@@ -136,10 +149,10 @@ def any_twice(hashes: HashArray) -> bool:
 
 
 def sum_by(group: IntArray, values: Array, count: int, dtype: type = np.int64) -> Array:
-    """Add up integers by group, wrapping on overflow. Quickest where groups lie in runs."""
+    """Add up integers by group, wrapping on overflow. Long runs are added up first."""
     totals: Array = np.zeros(count, dtype=dtype)
-    starts = np.flatnonzero(changes(group))
-    if len(starts) * 4 < len(group):
+    if np.count_nonzero(changes(group[:_WINDOW])) * 16 < len(group[:_WINDOW]) or not QUICK_AT:
+        starts = np.flatnonzero(changes(group))
         group, values = group[starts], np.add.reduceat(values, starts, dtype=dtype)
     np.add.at(totals, group, values.astype(dtype, copy=False))
     return totals

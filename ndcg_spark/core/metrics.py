@@ -16,6 +16,7 @@ from ndcg_spark.core.arrays import (
     FloatArray,
     IntArray,
     changes,
+    distinct_columns,
     offsets,
     order_within,
     runs,
@@ -77,9 +78,8 @@ def best_dcg(
     lengths: IntArray | None = None,
 ) -> FloatArray:
     """The DCG of each list's grades in their best order, among `lengths` places, if given."""
-    if (counted := _best_by_counting(count, owner, grades, convention, cutoffs[-1])) is not None:
-        owner, gains = counted
-        return dcg_of(count, owner, offsets(changes(owner)), gains, convention, cutoffs)
+    if (counted := _best_by_counting(count, owner, grades, convention, cutoffs)) is not None:
+        return counted
     gains = gains_of(grades, convention)
     if gains.min(initial=0) == 0:  # then rows that gain nothing come last, and add nothing
         gaining = np.flatnonzero(gains > 0)
@@ -96,9 +96,9 @@ def best_dcg(
 
 
 def _best_by_counting(
-    count: int, owner: IntArray, grades: FloatArray, convention: Convention, depth: int
-) -> tuple[IntArray, FloatArray] | None:
-    """Each list's best gains in order, with no sort, where grades are a few whole numbers."""
+    count: int, owner: IntArray, grades: FloatArray, convention: Convention, cutoffs: Sequence[int]
+) -> FloatArray | None:
+    """With no sort, where grades are a few whole numbers. Lists with equal counts share a sum."""
     top = grades.max(initial=0)
     if not (grades.min(initial=0) >= 0 and (top + 1) * count * 2 <= len(grades)):
         return None
@@ -109,10 +109,13 @@ def _best_by_counting(
     levels += owner
     best = np.argsort(-worth, kind="stable")[: np.count_nonzero(worth)]
     sizes = np.bincount(levels, minlength=count * len(worth)).reshape(len(worth), count)[best]
-    if depth:
-        sizes = np.diff(np.minimum(_running(sizes), depth), axis=0, prepend=0)
+    if cutoffs[-1]:
+        sizes = np.diff(np.minimum(_running(sizes), cutoffs[-1]), axis=0, prepend=0)
+    sizes, kind = distinct_columns(sizes)
+    count = sizes.shape[1]
     gains = np.repeat(np.tile(worth[best], count), sizes.T.ravel())
-    return np.repeat(np.arange(count), sizes.sum(axis=0)), gains
+    owner = np.repeat(np.arange(count), sizes.sum(axis=0))
+    return dcg_of(count, owner, offsets(changes(owner)), gains, convention, cutoffs)[kind]
 
 
 def measure(

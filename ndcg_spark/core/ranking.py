@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ndcg_spark.core.arrays import (
+    QUICK_AT,
     Array,
     BoolArray,
     FloatArray,
@@ -23,8 +24,6 @@ from ndcg_spark.core.gains import gains_of
 
 # Given a tie rule, some rows and each one's tie group, returns the order of those rows.
 TieBreak = Callable[[str, IntArray, IntArray], IntArray]
-
-_QUICK_AT = np.lib.NumpyVersion(np.__version__) >= "1.25.0"  # before it, ufunc.at loses to a sort
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ def rank_top(count: int, owner: IntArray, keys: FloatArray, depth: int) -> tuple
     """
     piles = 1 << (depth * 3 // 2).bit_length()  # `depth` would do; more make the bound tighter
     rows_a_pile = len(keys) // (max(count, 1) * piles)
-    if rows_a_pile < 3 or not _QUICK_AT:  # then too few rows would go to repay the dealing
+    if rows_a_pile < 3 or not QUICK_AT:  # then too few rows would go to repay the dealing
         return rank(count, owner, keys)
     # A thinner sample is quicker to deal, and leaves more rows to sort. The root balances the two.
     sample = slice(None, None, math.isqrt(rows_a_pile // 2))

@@ -134,7 +134,7 @@ def needs_spark(data: Any, where: str | None) -> str | None:
 
 
 def _shares(source: Source, work: Work, threads: int) -> list[Iterator[Batch]]:
-    count = min(threads, source.rows // (2 * work.tuning.batch_rows) + 1)
+    count = min(threads, source.rows // work.tuning.batch_rows + 1)
     if isinstance(source.data, pa.Table):
         table = source.data.select(wanted_columns(source))
         size = -(-table.num_rows // count)

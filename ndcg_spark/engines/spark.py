@@ -99,10 +99,10 @@ def _merge(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
 
 
 def _settings(work: Work, sources: Sequence[Source]) -> dict[str, object]:
+    rows, size = spark_scans.batch_limits(sources)
     return {
-        "spark.sql.execution.arrow.maxRecordsPerBatch": spark_scans.rows_a_batch(sources),
-        # Spark 4 otherwise measures every row as it fills a batch, which triples the hand-over.
-        "spark.sql.execution.arrow.maxBytesPerBatch": 2**31 - 1,
+        "spark.sql.execution.arrow.maxRecordsPerBatch": rows,
+        "spark.sql.execution.arrow.maxBytesPerBatch": size,
         "spark.sql.inMemoryColumnarStorage.batchSize": 1,  # a row is a block already
         # Buckets are many and may be tiny, so let Spark pack them into tasks by their real size.
         "spark.sql.adaptive.enabled": "true",

@@ -90,14 +90,16 @@ def _spreading(
     return spread
 
 
-def rows_a_batch(sources: Sequence[Source]) -> int:
-    """One setting serves both passes. Blocks are large, so it is low unless Spark scans rows."""
+def batch_limits(sources: Sequence[Source]) -> tuple[int, int]:
+    """The rows and the bytes that Spark hands to a worker at once, the same in both passes."""
     by_rows = [
         source.request.rows_for(source.first.roles)
         for source in sources
         if is_spark_frame(source.data) or source.where or getattr(source.data, "heads", None)
     ]
-    return min(by_rows, default=wire.FEW_BLOCKS)
+    if by_rows:  # under any lower limit Spark 4 measures every row, which triples the hand-over
+        return min(by_rows), 2**31 - 1
+    return wire.FEW_BLOCKS, wire.BATCH_BYTES
 
 
 def _bytes_of(source: Source) -> int:

@@ -1,6 +1,7 @@
 """Blocks as Spark rows: one row holds a whole Arrow batch, so the JVM touches few values."""
 
 import gc
+import io
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -16,18 +17,18 @@ from ndcg_spark.scoring.exchange import KEPT, Block, Output
 
 SCHEMA = "bucket int, kind string, payload binary"
 FEW_BLOCKS = 32  # as many as Spark hands to a worker at once
+BATCH_BYTES = 2**22  # few enough to stay in a processor's cache while they are copied
 _ARROW = pa.schema({"bucket": pa.int32(), "kind": pa.string(), "payload": pa.binary()})
-_BATCH_BYTES = 2**22
 _PART_BYTES = 2**18
 _LARGE_BLOCK = 2**14  # rows
 _MOST_HELD = 2**21  # rows
 
 
 def to_bytes(block: pa.RecordBatch | pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
+    sink = io.BytesIO()
     with pa.ipc.new_stream(sink, block.schema) as writer:
         writer.write(block)
-    return bytes(sink.getvalue().to_pybytes())
+    return sink.getvalue()
 
 
 def from_bytes(payload: bytes | bytearray | pa.Buffer) -> pa.RecordBatch:
@@ -78,7 +79,7 @@ def _joined(blocks: Iterable[Block]) -> Iterator[Block]:
 
 def _in_parts(block: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
     """Kept blocks are large, and the JVM would grow its heap to find room for each copy."""
-    step = max(block.num_rows // (block.nbytes // _PART_BYTES + 1), 1)
+    step = max(-(-block.num_rows // (block.nbytes // _PART_BYTES + 1)), 1)
     return (block.slice(start, step) for start in range(0, block.num_rows, step))
 
 
@@ -86,10 +87,10 @@ def _rows(blocks: Iterable[Block]) -> Iterator[list[tuple[int, str, bytes]]]:
     _shorten_collections()
     rows, size = [], 0
     for bucket, kind, block in _joined(blocks):
-        for part in _in_parts(block) if kind[0] == KEPT else [block]:
-            rows.append((bucket, json.dumps(kind), to_bytes(packed(part))))
+        for part in _in_parts(packed(block)) if kind[0] == KEPT else [packed(block)]:
+            rows.append((bucket, json.dumps(kind), to_bytes(part)))
             size += len(rows[-1][2])
-        if size >= _BATCH_BYTES:
+        if size >= BATCH_BYTES:
             yield rows
             rows, size = [], 0
     if rows:

@@ -49,7 +49,7 @@ class Request:
 
     def rows_for(self, roles: Roles) -> int:
         """A row that holds a whole list stands for many."""
-        return max(self.batch_rows // 64, 1) if roles.has_arrays else self.batch_rows
+        return max(self.batch_rows // 128, 1) if roles.has_arrays else self.batch_rows
 
     def wants(self, name: str, roles: Roles) -> bool:
         return self.also is None or name in roles.parents or plain(name) in self.also

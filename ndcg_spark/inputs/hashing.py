@@ -22,13 +22,12 @@ def byte_offsets(texts: pa.StringArray) -> Array:
 
 def hash_text(texts: pa.StringArray) -> HashArray:
     """The text's length, plus each 8-byte word scrambled by a multiplier of its own."""
-    bounds = byte_offsets(texts)
+    bounds = byte_offsets(texts).astype(np.int64)
     size = int(bounds[-1] - bounds[0])
     data = np.empty(size + 8 * _WORDS_AT_ONCE, dtype=np.uint8)
     if size:
         data[:size] = np.frombuffer(texts.buffers()[2], np.uint8, size, int(bounds[0]))
-    starts = np.subtract(bounds[:-1], bounds[0], dtype=np.int64)
-    lengths = np.subtract(bounds[1:], bounds[:-1], dtype=np.int64)
+    starts, lengths = bounds[:-1] - bounds[0], np.diff(bounds)
     hashes = lengths.view(np.uint64) * GOLDEN
 
     count = -(-int(lengths.max(initial=0)) // 8)

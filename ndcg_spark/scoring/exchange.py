@@ -38,7 +38,7 @@ class NotWhole(InputError):
 class Tuning:
     """Sizes that change the time and the memory, and never the result."""
 
-    batch_rows: int = 2**17  # what is typed and scored at once
+    batch_rows: int = 2**18  # what is typed and scored at once
     bucket_rows: int = 2**19  # what the second pass finishes at once
     task_bytes: int = 2**28
     in_place: bool = True

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from ndcg_spark.core.arrays import (
     any_twice,
     changes,
+    distinct_columns,
     offsets,
     order_by,
     order_within,
@@ -71,6 +72,14 @@ def test_order_by_is_a_stable_argsort(values):
     assert order_by(np.array(values, dtype=np.int64)).tolist() == sorted(
         range(len(values)), key=values.__getitem__
     )
+
+
+@pytest.mark.parametrize("shape", [(0, 5), (3, 0), (3, 10), (3, 1000), (70, 1000)])
+def test_distinct_columns_stand_for_all_of_them(shape):
+    counts = np.random.default_rng(0).integers(3, size=shape)
+    fewer, which = distinct_columns(counts)
+    assert np.array_equal(fewer[:, which], counts)
+    assert shape != (3, 1000) or fewer.shape == (3, 27)
 
 
 def test_a_precise_sum_is_correctly_rounded():

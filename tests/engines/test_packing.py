@@ -6,7 +6,9 @@ import pytest
 
 from ndcg_spark.engines import wire
 from ndcg_spark.engines.packing import packed, unpacked
+from ndcg_spark.inputs.joining import concat
 from ndcg_spark.scoring.blocks import array_of, block_of
+from ndcg_spark.scoring.exchange import KEPT
 
 ROWS = np.arange(3000)
 
@@ -37,6 +39,14 @@ def test_every_kind_of_column_keeps_its_type_and_its_nulls():
     } | {kind: (ROWS % 9).astype(kind) for kind in ("int32", "int64", "uint64")}
     block = block_of(columns)[3:]
     assert there_and_back(block).equals(block, check_metadata=True)
+
+
+def test_a_large_kept_block_comes_back_whole_from_its_parts():
+    rows = np.arange(200_001)
+    columns = {"runs": pa.array(rows // 1000).cast(pa.string()), "large": rows / 3}
+    block = block_of(columns | {"small": np.column_stack([rows % 4.0, rows % 5.0])})
+    parts = [part for *_, part in wire.from_pandas(wire.to_pandas([(0, (KEPT,), block)]))]
+    assert len(parts) > 5 and concat(parts).equals(block, check_metadata=True)
 
 
 def test_judgments_travel_in_about_nine_bytes_each():
