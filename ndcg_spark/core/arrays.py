@@ -1,7 +1,7 @@
 """Sorting, scanning and summing inside many groups at once, with no loop over groups.
 
-Nothing here gives NumPy's plain sort a long array: on AMD Zen 4 that takes ten times as long as on
-other processors (https://github.com/numpy/x86-simd-sort/issues/6).
+Nothing here gives NumPy's plain sort a long array: its AVX-512 form stores with an instruction that
+is very slow on AMD Zen 4, where that sort then takes five times as long as with AVX2.
 """
 
 import math

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from ndcg_spark.engines.session import is_connect
 from ndcg_spark.errors import InputError, without_credentials
-from ndcg_spark.inputs.files import local_path, shown
+from ndcg_spark.inputs.files import absolute, local_path, shown
 
 
 def is_direct(spark: Any, path: str) -> bool:
@@ -72,7 +72,7 @@ class LocalFiles:
             shutil.rmtree(path) if os.path.isdir(path) else os.remove(path)
 
     def for_spark(self, path: str) -> str:
-        return f"file:{os.path.abspath(path)}"
+        return f"file:{absolute(path)}"
 
 
 @contextmanager

@@ -27,7 +27,7 @@ from ndcg_spark.inputs.files import File, laid_out_alike, shown
 from ndcg_spark.inputs.source import Source, estimated_rows
 
 _UNLIKE = (
-    "its files do not all lie in the same kinds of key=value folder.\n"
+    "its key=value folders are not laid out alike, or a file lies beside them.\n"
     "Give one table's folder at a time, with no other file in it."
 )
 # What Spark says when its executors cannot read the files' footers, and what that means.
@@ -60,11 +60,10 @@ def columnar(
         reader = spark.read.format(kind).option("mergeSchema", "true")
         nested = not any(file.partitions for file in files)
         paths = [path]
-        by_name = are_chosen or (not nested and re.search(r"(?<!\\)[*?\[{]", path))
-        if by_name:
+        if are_chosen or (not nested and re.search(r"(?<!\\)[*?\[{]", path)):
             # Spark would take each match for a table, and drop the folders that the glob spans.
             paths = [literal(file.path) for file in files]
-            reader = reader.option("basePath", _base_of(files))
+            reader = reader if nested else reader.option("basePath", _base_of(files))
         try:
             frame = reader.option("recursiveFileLookup", nested).load(paths)
             _ = frame.schema
@@ -91,7 +90,7 @@ def _base_of(files: list[File]) -> str:
     keys = {key for file in files for key, _ in file.partitions}
     common = takewhile(lambda parts: len(set(parts)) == 1, zip(*folders, strict=False))
     return "/".join(
-        takewhile(lambda name: name.partition("=")[0] not in keys, (p[0] for p in common))
+        takewhile(lambda name: unquote(name.partition("=")[0]) not in keys, (p[0] for p in common))
     )
 
 

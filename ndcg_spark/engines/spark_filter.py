@@ -107,7 +107,8 @@ def _as_rows(
     own = {plain(name): name for name in names}
     if absent := [name for name in named if plain(name) not in own]:
         raise InputError(
-            f"{batch.origin} has no column {quoted(absent[0])}, which the filter needs."
+            f"{batch.origin} has no column {quoted(absent[0])}, which the filter needs.\n"
+            "Give every part of an input the same columns."
         )
     here = {name: name if name in names else own[plain(name)] for name in named}
     roles = batch.roles

@@ -12,7 +12,7 @@ from pyspark.sql.types import ArrayType, StringType, StructField, StructType
 
 from ndcg_spark.engines.spark_errors import refusals
 from ndcg_spark.errors import InputError
-from ndcg_spark.inputs.files import File, laid_out_alike
+from ndcg_spark.inputs.files import File
 from ndcg_spark.inputs.source import NoRows, Source, filter_columns
 
 _NUMBER = "_ndcg_folder"
@@ -24,29 +24,53 @@ def narrowed(
     where: str | None,
     open_files: Callable[[list[File], str | None], Source],
 ) -> Source:
-    """The files that the filter chooses with no filter left, or else all of them with it."""
+    """The files that the filter chooses with no filter left, or else all of them with it.
+
+    The second way is always right, and it words any fault, such as a day that is not there.
+    """
     if where and (chosen := _passing(spark, files, where)):
         with suppress(NoRows):
             source = open_files(chosen, None)
-            # A file's own column may have a folder's name, or a function's, such as `user`.
-            only_in_folders = set(source.first.constants) - set(source.first.shadowed)
-            if set(filter_columns(replace(source, where=where))) <= only_in_folders:
+            seen = [source]
+            for file in _witnesses(files, chosen):
+                with suppress(InputError):  # such as another day, still being written
+                    seen.append(open_files([file], None))
+            if all(_agrees(other, source, where) for other in seen):
                 return source
     return open_files(files, where)
 
 
-def _passing(spark: SparkSession, files: list[File], where: str) -> list[File]:
-    """Spark judges each folder as a row of text. Nothing passes a filter that needs more."""
-    if not (laid_out_alike(files) and files[0].partitions):
-        return []
+def _passing(spark: SparkSession, files: list[File], where: str) -> list[File] | None:
+    """Spark judges each folder as a row of text. None if the filter needs more than that."""
     folders = list(dict.fromkeys(file.partitions for file in files))
-    rows = [{k: v or None for k, v in keys} | {_NUMBER: str(n)} for n, keys in enumerate(folders)]
-    kind = ArrayType(StructType([StructField(name, StringType()) for name in rows[0]]))
+    rows = [{key.lower(): value or None for key, value in pairs} for pairs in folders]
+    if not any(rows) or [*map(len, rows)] != [*map(len, folders)]:  # no key, or one given twice
+        return None
+    names = sorted({_NUMBER}.union(*rows))
+    text = json.dumps([row | {_NUMBER: str(number)} for number, row in enumerate(rows)])
+    kind = ArrayType(StructType([StructField(name, StringType()) for name in names]))
     one_row = spark.sql("SELECT 0 AS _ndcg_row")
-    frame = one_row.select(F.inline(F.from_json(F.lit(json.dumps(rows)), kind)))
+    frame = one_row.select(F.inline(F.from_json(F.lit(text), kind)))
     with suppress(InputError, PySparkException), refusals("Spark"):
         # A join refuses a condition that can differ from row to row, as rand() does.
         _ = frame.join(one_row, F.expr(where), "semi").schema
         passing = {folders[int(row[_NUMBER])] for row in frame.where(where).collect()}
         return [file for file in files if file.partitions in passing]
-    return []
+    return None
+
+
+def _witnesses(files: list[File], chosen: list[File]) -> set[File]:
+    """A few files that speak for the rest: the first under each set of keys, and a neighbour."""
+    firsts = {file.keys: file for file in reversed(files)}
+    return {*firsts.values(), files[max(files.index(chosen[0]) - 1, 0)]} - {chosen[0]}
+
+
+def _agrees(other: Source, chosen: Source, where: str) -> bool:
+    """Not if the chosen files have lost a column, or the filter names one that a file stores.
+
+    That may have a folder's name, or a function's, such as `user`.
+    """
+    only_in_folders = set(other.first.constants) - set(other.first.shadowed)
+    named = set(filter_columns(replace(other, where=where)))
+    lost = other.first.roles.filled.keys() - chosen.first.roles.filled.keys()
+    return named <= only_in_folders and not lost

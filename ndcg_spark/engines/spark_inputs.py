@@ -25,6 +25,7 @@ from ndcg_spark.inputs.files import (
     TABLE_PREFIX,
     File,
     Piece,
+    absolute,
     laid_out_alike,
     list_files,
     local_path,
@@ -62,7 +63,7 @@ def _from_driver(
     spark: SparkSession, path: str, is_shared: bool, request: Request, where: str | None
 ) -> Source:
     """Files on the driver's machine. `is_shared` if Spark gives their path the same meaning."""
-    uri = f"file:{os.path.abspath(path)}"
+    uri = f"file:{absolute(path)}"
     uri = spark_files.literal(uri) if os.path.exists(path) else uri
     if kind := table_format(path):
         return table_folder(spark, kind, uri, request, where)
@@ -80,7 +81,7 @@ def _open_local(
     where: str | None,
 ) -> Source:
     source = open_files(files, request, shown(path))
-    files = [replace(file, given=file.path, path=os.path.abspath(file.path)) for file in files]
+    files = [replace(file, given=file.path, path=absolute(file.path)) for file in files]
     if not (is_shared and is_local(spark)) and sum(file.size for file in files) <= MOST_SENT:
         files = [replace(file, content=Path(file.path).read_bytes()) for file in files]
     elif not is_shared:
@@ -101,7 +102,6 @@ def _through_spark(
     spark: SparkSession, path: str, files: list[File], request: Request, where: str | None
 ) -> Source:
     root = path.rstrip("/")
-    binary = formats.binary_format(spark_files.magic(spark, files[0]))
     if not files[0].path.endswith(root.rpartition("/")[2]):
         table_root = re.sub(r"(/[^/]+=[^/]*)+$", "", root)
         for kind, mark in TABLE_MARKS.items():
@@ -109,6 +109,7 @@ def _through_spark(
                 return table_folder(spark, kind, path, request, where)
 
     def open_chosen(chosen: list[File], where: str | None) -> Source:
+        binary = formats.binary_format(spark_files.magic(spark, chosen[0]))
         if binary in ("parquet", "orc"):
             return columnar(spark, binary, path, chosen, request, where, len(chosen) < len(files))
         return _open_fetched(spark, shown(path), chosen, request, where)

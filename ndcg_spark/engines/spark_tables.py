@@ -10,7 +10,14 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_type
-from pyspark.sql.types import ArrayType, DataType, MapType, StructType, UserDefinedType
+from pyspark.sql.types import (
+    ArrayType,
+    DataType,
+    MapType,
+    StructType,
+    TimestampType,
+    UserDefinedType,
+)
 
 from ndcg_spark.engines.frames import column
 from ndcg_spark.engines.spark_errors import failed_casts, refusals
@@ -61,6 +68,10 @@ def _arrow_type(kind: DataType) -> pa.DataType:
     """A column that we cannot use, such as a feature vector, only needs a name."""
     if isinstance(kind, ArrayType) and isinstance(kind.elementType, StructType):
         return pa.list_(pa.struct([(f.name, _arrow_type(f.dataType)) for f in kind.elementType]))
+    if isinstance(kind, ArrayType):
+        return pa.list_(_arrow_type(kind.elementType))
+    if isinstance(kind, TimestampType):  # for which some versions of PySpark must be told a zone
+        return pa.timestamp("us", "UTC")
     if not isinstance(kind, UserDefinedType | MapType | StructType):
         with suppress(TypeError, PySparkException):
             return to_arrow_type(kind)

@@ -37,6 +37,11 @@ class File:
         return shown(self.given or self.path)
 
     @property
+    def keys(self) -> tuple[str, ...]:
+        """Of its folders, in lower case, as Spark tells no others apart."""
+        return tuple(key.lower() for key, _ in self.partitions)
+
+    @property
     def expanded_size(self) -> int:
         """A guess at its size once it is unzipped."""
         return self.size * (5 if self.path.endswith(".gz") else 1)
@@ -82,6 +87,12 @@ def local_path(path: str) -> str | None:
     return None if remote and not os.path.exists(path) else os.path.expanduser(path)
 
 
+def absolute(path: str) -> str:
+    """For another process. After a link, `..` does not lead back to where the link stands."""
+    head, dots, tail = f"{path}/".rpartition("/../")
+    return os.path.abspath(os.path.join(os.path.realpath(head + dots), tail) if dots else path)
+
+
 def split_name(argument: str) -> tuple[str, str]:
     """A system's name and its path, from `PATH` or `NAME=PATH`. A path that exists wins."""
     name, equals, path = argument.partition("=")
@@ -121,7 +132,7 @@ def partitions_in(folders: Sequence[str]) -> tuple[tuple[str, str], ...]:
 
 def laid_out_alike(files: Sequence[File]) -> bool:
     """Whether the files all lie under the same keys, or under none."""
-    return len({tuple(key for key, _ in file.partitions) for file in files}) == 1
+    return len({file.keys for file in files}) == 1
 
 
 def list_files(path: str) -> list[File]:

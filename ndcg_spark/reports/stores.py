@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from ndcg_spark.engines.filesystems import HadoopFiles, LocalFiles, discard, is_direct, reaching
 from ndcg_spark.engines.session import is_connect, settings
-from ndcg_spark.inputs.files import is_hidden, local_path, shown
+from ndcg_spark.inputs.files import absolute, is_hidden, local_path, shown
 from ndcg_spark.reports.schemas import ATTEMPT
 
 ROWS_A_FILE = 500_000
@@ -66,9 +66,7 @@ class FileStore:
                 _write_rows(sink, table.schema, [table] if isinstance(table, pa.Table) else table)
         elif isinstance(self._files, LocalFiles):  # Spark's writer takes the rows one by one
             os.makedirs(target)
-            table.save(
-                _files_for(rows), partial(_write_part, os.path.abspath(target), table.schema)
-            )
+            table.save(_files_for(rows), partial(_write_part, absolute(target), table.schema))
         else:
             _write_frame(table.frame(), self.path(folder), rows)
 

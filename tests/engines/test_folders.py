@@ -47,21 +47,22 @@ def queries(request, spark, mounted, tmp_path):
         ("site IS NULL OR day < '1'", [0, 1, 2]),
         ("site != 'de'", [1]),
         # These need the rows.
-        ("day = '8' AND score > 0", []),
-        ("id = 0", []),
-        ("rand() < 2", []),
-        ("input_file_name() != 'x'", []),
-        ("site = 7", []),
-        ("day = ", []),
+        ("day = '8' AND score > 0", None),
+        ("id = 0", None),
+        ("rand() < 2", None),
+        ("input_file_name() != 'x'", None),
+        ("site = 7", None),
+        ("day = ", None),
     ],
 )
 def test_folders_are_judged_as_text(where, passing, spark):
     keys = [("007", "de"), ("007", 'it\'s "so"'), ("8", "")]
     files = [File("f", 1, n, (("day", day), ("site", site))) for n, (day, site) in enumerate(keys)]
-    assert [file.number for file in spark_folders._passing(spark, files, where)] == passing
+    chosen = spark_folders._passing(spark, files, where)
+    assert (chosen and [file.number for file in chosen]) == passing
 
 
-def test_only_the_chosen_folders_are_opened(queries):
+def test_only_the_chosen_folders_are_read(queries):
     (queries.root / "day=9/site=de").mkdir(parents=True)
     (queries.root / "day=9/site=de/part").write_bytes(b"PAR1\x15 and still being written")
     assert queries("day = '007' AND site != 'de' OR site IS NULL") == "bd"
@@ -84,3 +85,36 @@ def test_a_day_that_is_absent_or_empty_is_named(queries):
     for day in (9, 10):
         with pytest.raises(InputError, match=f"no row passes the filter \"day = '{day}'\""):
             queries(f"day = '{day}'")
+
+
+def scored(spark, mounted, name, files, where, by_uri):
+    for path, columns in files.items():
+        (mounted / name / path).parent.mkdir(parents=True, exist_ok=True)
+        write = pyarrow.csv.write_csv if path.endswith("csv") else pq.write_table
+        write(pa.table({"query": [path], "grade": [1]} | columns), mounted / name / path)
+    root = f"viewfs://test/mounted/{name}" if by_uri else mounted / name
+    with evaluate({"all": root}, where=where, spark=spark) as report:
+        return [row.query_id for row in report.per_query.collect()]
+
+
+@pytest.mark.parametrize("by_uri", [False, True])
+@pytest.mark.parametrize("had_it", [1, 3])
+def test_a_day_that_has_lost_its_scores_is_refused(had_it, by_uri, spark, mounted, tmp_path):
+    files = {f"day={day}/f": {"score": [1.0]} if day == had_it else {} for day in range(1, 5)}
+    with pytest.raises(InputError, match="score"):
+        scored(spark, mounted, tmp_path.name, files, "day = '4'", by_uri)
+
+
+@pytest.mark.parametrize("by_uri", [False, True])
+@pytest.mark.parametrize(
+    ("paths", "where"),
+    [
+        (["a%3Ab=1/f", "a%3Ab=2/f"], "`a:b` = '1'"),
+        (["day=1/f", "day=2/f", "stray"], "day = '1'"),
+        (["day=2/f.csv", "day=1/f"], "day = '2'"),
+        (["Day=2/f", "day=1/f"], "day = '2'"),
+    ],
+)
+def test_folders_of_uneven_kinds(paths, where, by_uri, spark, mounted, tmp_path):
+    files = {path: {"score": [1.0]} for path in paths}
+    assert scored(spark, mounted, tmp_path.name, files, where, by_uri) == paths[:1]

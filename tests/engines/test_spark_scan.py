@@ -153,3 +153,25 @@ def test_ids_that_outgrow_a_version_2_dictionary_are_read(spark, tmp_path):
     assert chunk.total_uncompressed_size < 200_000
     (found,) = evaluate(file).summary.itertuples()
     assert (found.query_count, found.macro_mean) == (100, pytest.approx(0.5))
+
+
+def test_timestamps_may_stand_unused_or_slice(spark):
+    at = "timestamp'2027-01-02 03:04:05Z'"
+    unused = [f"array({at})", f"map(1, {at})", f"struct({at})", f"array(struct({at}))"]
+    unused += ["timestamp_ntz'2027-01-02'", "interval 1 month", "interval 1 day", "null"]
+    columns = [f"{value} AS unused{number}" for number, value in enumerate(unused)]
+    frame = spark.range(2).selectExpr("1 query", "id score", "id grade", f"{at} hour", *columns)
+    with evaluate(frame, slice_by="hour") as report:
+        (found,) = report.slices.collect()
+    assert (found.slice_value, found.macro_mean) == ("2027-01-02 03:04:05", 1)
+
+
+def test_two_dots_after_a_link_mean_to_workers_what_they_mean_here(spark, tmp_path):
+    (tmp_path / "far/inner").mkdir(parents=True)
+    (tmp_path / "link").symlink_to(tmp_path / "far/inner")
+    pq.write_table(pa.table(RIGHT), tmp_path / "far/r.parquet")
+    pq.write_table(pa.table(WRONG), tmp_path / "r.parquet")
+    for where in (None, "score > 0"):
+        path, output = f"{tmp_path}/link/../r.parquet", f"{tmp_path}/link/../out"
+        evaluate(path, spark=spark, where=where, output=output, id="a").close()
+        assert pq.read_table(tmp_path / "far/out/per_query")["query_id"].to_pylist() == ["a"]
