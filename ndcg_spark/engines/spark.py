@@ -107,6 +107,8 @@ def _settings(work: Work, sources: Sequence[Source]) -> dict[str, object]:
         # Buckets are many and may be tiny, so let Spark pack them into tasks by their real size.
         "spark.sql.adaptive.enabled": "true",
         "spark.sql.adaptive.coalescePartitions.enabled": "true",
-        "spark.sql.adaptive.coalescePartitions.initialPartitionNum": min(4 * work.buckets, 2**15),
+        "spark.sql.adaptive.coalescePartitions.initialPartitionNum": spark_scans.partitions_for(
+            work
+        ),
         "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
     }

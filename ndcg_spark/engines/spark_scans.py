@@ -102,6 +102,11 @@ def batch_limits(sources: Sequence[Source]) -> tuple[int, int]:
     return wire.FEW_BLOCKS, wire.BATCH_BYTES
 
 
+def partitions_for(work: Work) -> int:
+    """More than the buckets, so that few of those share one."""
+    return min(4 * work.buckets, 2**15)
+
+
 def _bytes_of(source: Source) -> int:
     return sum(f.size + OPENING_COST for f in source.data) if isinstance(source.data, list) else 0
 
@@ -109,7 +114,9 @@ def _bytes_of(source: Source) -> int:
 def _task_count(spark: SparkSession, size: int, work: Work) -> int:
     """Whole waves of tasks, so that no core waits for a straggler."""
     cores = 8 if is_connect(spark) else spark.sparkContext.defaultParallelism
-    needed = -(-size // work.tuning.task_bytes)
+    # Past 200 partitions, Spark's shuffle holds all of a task's output in the heap to sort it.
+    most = work.tuning.task_bytes // (4 if partitions_for(work) > 200 else 1) or 1
+    needed = -(-size // most)
     return max(min(-(-needed // cores) * cores, size // LEAST_TASK_BYTES), needed, 1)
 
 
