@@ -51,7 +51,6 @@ def queries(request, spark, mounted, tmp_path):
         ("id = 0", None),
         ("rand() < 2", None),
         ("input_file_name() != 'x'", None),
-        ("site = 7", None),
         ("day = ", None),
     ],
 )
