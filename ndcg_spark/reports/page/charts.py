@@ -17,7 +17,7 @@ _SHARED = {
     "width": 460,
     "height": 250,
     "margin": 10,
-    "margin_right": 20,
+    "margin_right": 30,  # half of the last label, in the widest common font
     "show_legend": False,
     "truncate_label": -1,
     "min_scale": 3,
