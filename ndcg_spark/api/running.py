@@ -16,6 +16,7 @@ from ndcg_spark.scoring.judgments import DocumentFault
 
 Spread = Callable[[Job, Tuning, int, Iterator[Batch]], Iterator[Output]]
 Gather = Callable[[Job, Parts], Iterator[Output]]
+Settle = Callable[[Job, Tuning, Iterator[Output]], Iterator[Output]]
 
 
 def run_job(
@@ -25,6 +26,7 @@ def run_job(
     passes: tuple[Spread, Gather],
     tuning: Tuning,
     keep: bool = False,
+    settle: Settle | None = None,
 ) -> Outcome:
     ready = [
         source.reading(tuning.batch_rows, ordered="position" in feed.keep)
@@ -32,6 +34,8 @@ def run_job(
     ]
     rows = sum(source.rows for source in sources)
     work = Work(partial(passes[0], job, tuning), partial(passes[1], job), rows, tuning)
+    if settle and tuning.in_place:
+        work = replace(work, settle=partial(settle, job, tuning))
     try:
         return engine.run(work, ready, keep)
     except NotWhole:
@@ -40,7 +44,7 @@ def run_job(
         tuning = replace(tuning, split_files=False)
     except DocumentFault as fault:
         raise InputError(_located(fault, engine, job, sources, tuning)) from None
-    return run_job(engine, job, sources, passes, tuning, keep)
+    return run_job(engine, job, sources, passes, tuning, keep, settle)
 
 
 def _located(

@@ -74,11 +74,15 @@ class LocalEngine:
         def gather(blocks: list[Block]) -> list[Output]:
             return list(second_pass(work, (blocks.pop() for _ in range(len(blocks)))))
 
+        outputs: list[Output] = []
         with ThreadPoolExecutor(threads) as pool:
             for blocks in pool.map(spread, range(len(tasks))):
-                while blocks:
-                    by_thread[blocks[-1][0] % threads].append(blocks.pop())
-            outputs = [output for done in pool.map(gather, by_thread.values()) for output in done]
+                outputs += [(kind, block) for _, kind, block in blocks if kind[0] == KEPT]
+                for block in blocks:
+                    if block[1][0] != KEPT:
+                        by_thread[block[0] % threads].append(block)
+                blocks.clear()
+            outputs += [output for done in pool.map(gather, by_thread.values()) for output in done]
         results = results_of(output for output in outputs if output[0][0] != KEPT)
         return LocalOutcome(results, [output for output in outputs if output[0][0] == KEPT])
 

@@ -1,16 +1,14 @@
 """The Spark engine: two vectorised UDFs with one shuffle of blocks between them."""
 
-import uuid
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-from pyspark import StorageLevel
-from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
 from ndcg_spark.engines import spark_inputs, spark_scans, wire
 from ndcg_spark.engines.frames import frame_of, table_of
@@ -18,11 +16,10 @@ from ndcg_spark.engines.session import settings, ship_package
 from ndcg_spark.engines.spark_errors import failed_casts
 from ndcg_spark.engines.spark_kept import SparkOutcome
 from ndcg_spark.engines.spark_shortcut import from_plain_files
-from ndcg_spark.errors import InputError
 from ndcg_spark.inputs.batch import OtherColumns, Request
 from ndcg_spark.inputs.source import Source
 from ndcg_spark.scoring.blocks import Parts
-from ndcg_spark.scoring.exchange import KEPT, Work, merged, results_of, second_pass
+from ndcg_spark.scoring.exchange import Work, merged, results_of, second_pass
 
 MOST_PARTS_COLLECTED = 256  # past this many buckets, executors merge the sums before the driver
 
@@ -44,30 +41,29 @@ class SparkEngine:
             return self._run(work, sources, keep)
 
     def _run(self, work: Work, sources: Sequence[Source], keep: bool) -> SparkOutcome:
-        run_id = uuid.uuid4().hex
+        if not _may_store_first_pass(work, sources):
+            work = replace(work, settle=None)
 
-        def gather(frames: Iterator[pd.DataFrame], _: str = run_id) -> Iterator[pd.DataFrame]:
-            # The id makes each plan new, so that Spark never serves it from an earlier run's cache.
+        def gather(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
             outputs = second_pass(work, wire.from_pandas(frames))
             return wire.to_pandas((0, *output) for output in outputs)
 
-        with settings(self.spark, _settings(work, sources)), failed_casts():
+        outcome = SparkOutcome(self.spark, self._scratch)
+        with settings(self.spark, _settings(work, sources)), failed_casts(), ExitStack() as undo:
+            undo.callback(outcome.close)
             spread = reduce(
                 lambda a, b: a.union(b), spark_scans.first_passes(self.spark, work, sources)
             )
-            blocks = spread.repartition("bucket").mapInPandas(lambda f: gather(f), wire.SCHEMA)
-            outcome = self._stored(blocks, run_id) if keep else SparkOutcome({}, blocks)
-            try:
-                small = outcome.blocks.where(~F.col("kind").startswith(wire.prefix_of(KEPT)))
-                if work.buckets > MOST_PARTS_COLLECTED:
-                    small = small.repartition(4, "kind").mapInPandas(_merge, wire.SCHEMA)
-                # Adaptive execution would fill the cache in one job, and read it in another.
-                with settings(self.spark, {"spark.sql.adaptive.enabled": "false"} if keep else {}):
-                    rows = small.collect()
-                outcome.results = results_of(wire.output_of(r.kind, r.payload) for r in rows)
-            except BaseException:
-                outcome.close()
-                raise
+            spread = outcome.keep_from(spread) if work.settle else spread
+            small = spread.repartition("bucket").mapInPandas(gather, wire.SCHEMA)
+            small = outcome.keep_from(small) if keep else small
+            if work.buckets > MOST_PARTS_COLLECTED:
+                small = small.repartition(4, "kind").mapInPandas(_merge, wire.SCHEMA)
+            # Adaptive execution would fill the cache in one job, and read it in another.
+            with settings(self.spark, {"spark.sql.adaptive.enabled": "false"} if keep else {}):
+                rows = small.collect()
+            outcome.results = results_of(wire.output_of(r.kind, r.payload) for r in rows)
+            undo.pop_all()
         return outcome
 
     def frame(self, table: Any) -> DataFrame:
@@ -76,18 +72,13 @@ class SparkEngine:
     def collect(self, table: Any) -> pa.Table:
         return table if isinstance(table, pa.Table) else table_of(table.frame())
 
-    def _stored(self, blocks: DataFrame, run_id: str) -> SparkOutcome:
-        """The means and the per-query rows must come from one pass: a second may differ."""
-        if self._scratch:
-            folder = f"{self._scratch.rstrip('/')}/ndcg-spark-{run_id}"
-            blocks.write.parquet(folder)
-            return SparkOutcome({}, self.spark.read.schema(wire.SCHEMA).parquet(folder), folder)
-        try:
-            return SparkOutcome({}, blocks.persist(StorageLevel.DISK_ONLY))
-        except PySparkException:
-            raise InputError(
-                "This Spark session does not allow caching.\nGive it a folder with --scratch."
-            ) from None
+
+def _may_store_first_pass(work: Work, sources: Sequence[Source]) -> bool:
+    """Spark makes a lost part again, and only a task that reads files is sure to get the same rows.
+
+    Storing takes a stage of its own, which a small job does not repay.
+    """
+    return work.buckets > 1 and all(isinstance(s.data, list) and not s.where for s in sources)
 
 
 def _merge(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:

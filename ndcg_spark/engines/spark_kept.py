@@ -1,21 +1,25 @@
 """What a run on Spark keeps: blocks of scores, which workers turn into tables' rows when asked."""
 
 import pickle
+import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
 from itertools import chain
 
 import pyarrow as pa
+from pyspark import StorageLevel, TaskContext
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from ndcg_spark.engines import Expand, wire
 from ndcg_spark.engines.filesystems import discard
 from ndcg_spark.engines.frames import spark_schema
 from ndcg_spark.engines.session import settings
+from ndcg_spark.errors import InputError
 from ndcg_spark.inputs.joining import concat
 from ndcg_spark.scoring.blocks import Kind, Parts
 from ndcg_spark.scoring.exchange import KEPT
@@ -25,50 +29,79 @@ Batches = Iterator[pa.RecordBatch]
 
 @dataclass(frozen=True)
 class SparkTable:
-    blocks: DataFrame
+    blocks: Sequence[DataFrame]  # from each pass that kept any
     expand: Expand
     schema: pa.Schema
 
-    def frame(self) -> DataFrame:
-        expand = self.expand
-        with settings(self.blocks.sparkSession, {}):
-            return self.blocks.mapInArrow(lambda b: _rows(expand, b), spark_schema(self.schema))
+    def frame(self, parts: int | None = None) -> DataFrame:
+        expand, blocks = self.expand, self._joined(parts)
+        with settings(blocks.sparkSession, {}):
+            return blocks.mapInArrow(lambda b: _rows(expand, b), spark_schema(self.schema))
 
     def save(self, parts: int, write: Callable[[int, Batches], None]) -> None:
-        """Have workers write the rows in at most so many numbered parts, some perhaps twice."""
-        expand = self.expand
+        """Have workers write the rows in about so many numbered parts, some perhaps twice."""
+        expand, blocks = self.expand, self._joined(parts)
 
-        def save_part(blocks: Batches) -> Batches:
-            if (first := next(blocks, None)) is None:
-                return
+        def save_part(batches: Batches) -> Batches:
+            rows, task = _rows(expand, batches), TaskContext.get()
             try:
-                write(first["part"][0].as_py(), _rows(expand, chain([first], blocks)))
+                if task and (first := next(rows, None)) is not None:
+                    write(task.partitionId(), chain([first], rows))
             except OSError as error:
                 yield pa.RecordBatch.from_pydict({"error": [pickle.dumps(error)]})
 
-        numbered = self.blocks.coalesce(parts).withColumn("part", F.spark_partition_id())
         wanted = {"spark.sql.execution.arrow.maxRecordsPerBatch": wire.FEW_BLOCKS}
-        with settings(self.blocks.sparkSession, wanted):
-            for row in numbered.mapInArrow(save_part, "error binary").collect():
+        with settings(blocks.sparkSession, wanted):
+            for row in blocks.mapInArrow(save_part, "error binary").collect():
                 raise pickle.loads(row.error)
 
+    def _joined(self, parts: int | None) -> DataFrame:
+        """Either pass may hold nearly all the rows, so each gets that many parts, if several."""
+        each = [blocks.coalesce(parts) if parts else blocks for blocks in self.blocks]
+        joined = reduce(lambda a, b: a.union(b), each)
+        return joined.coalesce(1) if parts == 1 else joined
 
-@dataclass
+
 class SparkOutcome:
-    results: Parts
-    blocks: DataFrame
-    scratch: str | None = None
+    def __init__(self, spark: SparkSession, scratch: str | None):
+        self.results: Parts = {}
+        self._spark, self._id = spark, f"ndcg-spark-{uuid.uuid4().hex}"
+        self._folder = scratch and f"{scratch.rstrip('/')}/{self._id}"
+        self._stored: list[DataFrame] = []
+
+    def keep_from(self, blocks: DataFrame) -> DataFrame:
+        """Store a pass, and return its blocks that are not to be kept.
+
+        The means and the per-query rows must come from one reading: a second may differ.
+        """
+        if self._folder:
+            path = f"{self._folder}/{len(self._stored)}"
+            blocks.write.parquet(path)
+            stored = self._spark.read.schema(wire.SCHEMA).parquet(path)
+        else:
+            try:  # The id makes the plan new, so that Spark never serves an earlier run's cache.
+                stored = blocks.where(F.col("kind") != self._id).persist(StorageLevel.DISK_ONLY)
+            except PySparkException:
+                raise InputError(
+                    "This Spark session does not allow caching.\nGive it a folder with --scratch."
+                ) from None
+        self._stored.append(stored)
+        return stored.where(~_is_kept())
 
     def table(self, what: str, expand: Expand, schema: pa.Schema) -> SparkTable:
-        kept = self.blocks.where(F.col("kind").startswith(wire.prefix_of(KEPT, what)))
-        return SparkTable(kept, expand, schema)
+        return SparkTable([blocks.where(_is_kept(what)) for blocks in self._stored], expand, schema)
 
     def close(self) -> None:
-        if self.scratch:
-            discard(self.blocks.sparkSession, self.scratch)
-        else:
+        if self._folder and self._stored:
+            discard(self._spark, self._folder)
+            return
+        for blocks in reversed(self._stored):
             with suppress(PySparkException):
-                self.blocks.unpersist()
+                blocks.unpersist()
+
+
+def _is_kept(*what: str) -> Column:
+    return F.col("kind").startswith(wire.prefix_of(KEPT, *what))
 
 
 def _rows(expand: Expand, batches: Batches) -> Batches:

@@ -87,7 +87,8 @@ def _rows(blocks: Iterable[Block]) -> Iterator[list[tuple[int, str, bytes]]]:
     _shorten_collections()
     rows, size = [], 0
     for bucket, kind, block in _joined(blocks):
-        for part in _in_parts(packed(block)) if kind[0] == KEPT else [packed(block)]:
+        small = packed(block)
+        for part in _in_parts(small) if kind[0] == KEPT else [small]:
             rows.append((bucket, json.dumps(kind), to_bytes(part)))
             size += len(rows[-1][2])
         if size >= BATCH_BYTES:

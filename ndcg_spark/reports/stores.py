@@ -68,7 +68,7 @@ class FileStore:
             os.makedirs(target)
             table.save(_files_for(rows), partial(_write_part, absolute(target), table.schema))
         else:
-            _write_frame(table.frame(), self.path(folder), rows)
+            _write_frame(table.frame(_files_for(rows)), self.path(folder))
 
     def replace(self, source: str, target: str, tag: str) -> None:
         """Move the new files in, then delete those that were there before."""
@@ -154,12 +154,16 @@ class ConnectStore:
     def write(self, folder: str, table: Any, rows: int) -> None:
         from ndcg_spark.engines.frames import frame_of
 
-        frame = frame_of(self._spark, table) if isinstance(table, pa.Table) else table.frame()
+        is_small = isinstance(table, pa.Table)
+        frame = (
+            frame_of(self._spark, table).coalesce(1) if is_small else table.frame(_files_for(rows))
+        )
         with reaching(self.root):
-            _write_frame(frame, self.path(folder), rows)
+            _write_frame(frame, self.path(folder))
 
     def replace(self, source: str, target: str, tag: str) -> None:
-        _write_frame(self._frame(source), self.path(target), self.count(source))
+        frame = self._frame(source).coalesce(_files_for(self.count(source)))
+        _write_frame(frame, self.path(target))
 
     def foreign(self, folder: str) -> list[str]:
         from ndcg_spark.engines.spark_files import exists, literal
@@ -220,6 +224,6 @@ def _write_part(folder: str, schema: pa.Schema, number: int, batches: Iterable[A
         os.replace(draft, f"{folder}/part-{number}.parquet")
 
 
-def _write_frame(frame: Any, path: str, rows: int) -> None:
+def _write_frame(frame: Any, path: str) -> None:
     with settings(frame.sparkSession, _AS_WAREHOUSES_LIKE):
-        frame.coalesce(_files_for(rows)).write.mode("overwrite").parquet(path)
+        frame.write.mode("overwrite").parquet(path)

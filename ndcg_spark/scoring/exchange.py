@@ -25,6 +25,7 @@ from ndcg_spark.scoring.blocks import Kind, Parts, block_of, has
 LONGEST_QUERY = 10_000_000  # rows, for one system; a query is scored in one worker's memory
 FEW = 25  # the examples that reach the driver, of each kind
 KEPT, TOTALS, EXAMPLES, FAULT = "kept", "totals", "examples", "fault"
+SMALL = (TOTALS, EXAMPLES, FAULT)  # the kinds that are merged for the driver
 
 Output = tuple[Kind, pa.RecordBatch]
 Block = tuple[int, Kind, pa.RecordBatch]  # with its bucket
@@ -44,21 +45,31 @@ class Tuning:
     in_place: bool = True
     split_files: bool = True
 
+    @property
+    def group_rows(self) -> int:
+        """The fewest that are worth finishing in one call."""
+        return self.bucket_rows // 4
+
 
 @dataclass(frozen=True)
 class Work:
     """A computation over whole queries.
 
     `spread` takes an input's number and batches. What it yields goes to the bucket of each row's
-    `query`, or to every bucket if it has no such column. `gather` gets all that some buckets were
-    sent. Its outputs, by the first word of their kind, are `kept` where they lie, or are merged for
-    the driver: `totals` by adding, `examples` by taking the few with the least `key`.
+    `query` (the id, or its hash), or to every bucket if it has no such column. `gather` gets all
+    that some buckets were sent. Its outputs, by the first word of their kind, are `kept` where they
+    lie, or are merged for the driver: `totals` by adding, `examples` by taking the few with the
+    least `key`.
+
+    `settle` turns some outputs of `spread` into such ones at once. It only saves time, so an engine
+    that cannot keep blocks of the first pass does without it.
     """
 
     spread: Callable[[int, Iterator[Batch]], Iterator[Output]]
     gather: Callable[[Parts], Iterator[Output]]
     rows: int  # an estimate
     tuning: Tuning
+    settle: Callable[[Iterator[Output]], Iterator[Output]] | None = None
 
     @property
     def buckets(self) -> int:
@@ -76,9 +87,10 @@ def first_pass(work: Work, feed: int, task: int, batches: Iterator[Batch]) -> It
                 yield bucket, kind, part
 
     try:
-        for kind, block in work.spread(feed, batches):
-            if kind[0] == TOTALS:
-                yield 0, kind, block
+        outputs = work.spread(feed, batches)
+        for kind, block in work.settle(outputs) if work.settle else outputs:
+            if kind[0] == KEPT or kind[0] in SMALL:
+                yield task % work.buckets, kind, block
             elif block.num_rows:
                 waiting[kind].append(block)
                 rows += block.num_rows
@@ -94,7 +106,7 @@ def second_pass(work: Work, blocks: Iterable[Block]) -> Iterator[Output]:
     _keep_freed_memory()
     small: list[Output] = []
     try:
-        for parts in _in_groups(_received(blocks, small), work.tuning.bucket_rows):
+        for parts in _in_groups(_received(blocks, small), work.tuning.group_rows):
             for kind, block in work.gather(parts):
                 if kind[0] == KEPT:
                     yield kind, block
@@ -157,7 +169,8 @@ def _by_bucket(block: pa.RecordBatch, buckets: int) -> Iterator[tuple[int, pa.Re
     queries, repeats = block.column("query"), None
     if (starts := run_starts(queries)) is not None:
         queries, repeats = queries.take(starts), np.diff(starts, append=block.num_rows)
-    bucket = hash_text(queries) >> np.uint64(32)
+    hashes = queries.to_numpy() if queries.type == pa.uint64() else hash_text(queries)
+    bucket = hashes >> np.uint64(32)
     bucket *= np.uint64(buckets)
     bucket >>= np.uint64(32)
     numbers = (
@@ -173,7 +186,7 @@ def _received(blocks: Iterable[Block], small: list[Output]) -> dict[int, list[Ou
     by_bucket: dict[int, list[Output]] = defaultdict(list)
     room: dict[tuple[int, Kind], int] = defaultdict(lambda: LONGEST_QUERY)
     for bucket, kind, block in blocks:
-        if kind[0] in (FAULT, TOTALS):
+        if kind[0] in SMALL:
             small.append((kind, block))
             continue
         by_bucket[bucket].append((kind, block))
@@ -191,7 +204,7 @@ def _received(blocks: Iterable[Block], small: list[Output]) -> dict[int, list[Ou
     return {} if any(kind[0] == FAULT for kind, _ in small) else by_bucket
 
 
-def _in_groups(by_bucket: dict[int, list[Output]], most_rows: int) -> Iterator[Parts]:
+def _in_groups(by_bucket: dict[int, list[Output]], least_rows: int) -> Iterator[Parts]:
     """Finish small buckets together, so that each call has many queries to work on."""
     group: dict[Kind, list[pa.RecordBatch]] = defaultdict(list)
     rows = 0
@@ -199,7 +212,7 @@ def _in_groups(by_bucket: dict[int, list[Output]], most_rows: int) -> Iterator[P
         for kind, block in by_bucket.pop(bucket):
             group[kind].append(block)
             rows += block.num_rows
-        if rows * 4 >= most_rows or not by_bucket:
+        if rows >= least_rows or not by_bucket:
             yield {kind: concat(group.pop(kind)) for kind in sorted(group)}
             rows = 0
 

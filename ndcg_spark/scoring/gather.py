@@ -1,6 +1,6 @@
 """The second pass: with all of some queries at hand, finish scoring them, and add them up."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -22,9 +22,15 @@ def gather(job: Job, parts: Parts) -> Iterator[Output]:
     described = Described(job, parts)
     bucket = Bucket(job, parts, described.listed)
     _prove_whole(bucket, parts)
+    return finish(job, described, bucket.scores())
 
+
+def finish(
+    job: Job, described: Described, each: Iterable[tuple[str, pa.RecordBatch]]
+) -> Iterator[Output]:
+    """Each system's scores for the same few queries become rows to keep, and sums."""
     scored = {}
-    for system, scores in bucket.scores():
+    for system, scores in each:
         yield from _some_ids(system, scores, described.listed)
         scores, ignored = described.within_population(scores)
         yield counted(ignored, "ignored", system)
@@ -49,11 +55,9 @@ def gather(job: Job, parts: Parts) -> Iterator[Output]:
 def _prove_whole(bucket: Bucket, parts: Parts) -> None:
     """A query that the first pass took for whole must turn up nowhere else."""
     for kind, block in parts.items():
-        if kind[0] in ("scores", "shortlist") and kind[-1] == "0":
-            claimed = block.column("query")
-            claimed = claimed.filter(block.column("first")) if kind[0] == "shortlist" else claimed
-            others = bucket.queries_in(("rows", *kind[1:-1]))
-            if any_twice(np.concatenate([hash_text(claimed), hash_text(others)])):
+        if kind[0] == "claims":
+            others = hash_text(bucket.queries_in(("rows", *kind[1:])))
+            if any_twice(np.concatenate([array_of(block, "query"), others])):
                 raise NotWhole
 
 

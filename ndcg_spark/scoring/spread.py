@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from ndcg_spark.core.arrays import IntArray, any_twice, changes
+from ndcg_spark.core.arrays import IntArray, any_twice
 from ndcg_spark.errors import InputError
 from ndcg_spark.inputs.batch import Batch
 from ndcg_spark.inputs.hashing import hash_text
@@ -91,7 +91,7 @@ def _in_place(
     """Work on the queries inside a batch as if each were whole, and return the rows left over.
 
     A query at either end, or at a seam, may go on in another batch. That the others do not is
-    proved in the second pass, which also gets a batch that is not in runs, or that has a fault.
+    a claim, which the second pass checks. It also gets a batch that is not in runs, or has a fault.
     """
     starts = run_starts(block.column("query"))
     if starts is None or len(starts) < 3:
@@ -116,6 +116,7 @@ def _in_place(
         done = list(_shortlisted(job, feed, rows) if job.separate else _scored(job, feed, rows))
     except InputError:
         return block
+    yield ("claims", *tag), block_of({"query": hashes[inside]})
     for number, result in enumerate(done):
         yield ("shortlist" if job.separate else "scores", *tag, str(number)), result
     return rest
@@ -133,7 +134,6 @@ def _shortlisted(job: Job, feed: Feed, rows: Rows) -> Iterator[pa.RecordBatch]:
         yield with_columns(
             shortlist.rows,
             query=rows.queries.take(ranking.owner),
-            first=changes(ranking.owner),
             place=ranking.place.astype(np.int32),
             tied=ranking.tied,
         )

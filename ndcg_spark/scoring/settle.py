@@ -1,0 +1,67 @@
+"""Finishing in the first pass the queries that were scored there, so that their scores stay put."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from ndcg_spark.errors import InputError
+from ndcg_spark.inputs.joining import concat
+from ndcg_spark.inputs.runs import run_starts
+from ndcg_spark.inputs.source import Source
+from ndcg_spark.inputs.values import items_of
+from ndcg_spark.scoring.blocks import Kind, Parts
+from ndcg_spark.scoring.described import Described
+from ndcg_spark.scoring.exchange import KEPT, Output, Tuning, merged
+from ndcg_spark.scoring.gather import finish
+from ndcg_spark.scoring.job import Job
+
+
+def can_settle(job: Job, sources: Sequence[Source]) -> bool:
+    """Whether a query's own rows say all about it, and the first of them lie together."""
+    if not job.shares_rows or len(sources) > 1:
+        return False
+    first = sources[0].first
+    queries = [items_of(first.table, column) for column in first.roles["query"]]
+    return first.roles.has_arrays or (bool(queries) and run_starts(*queries) is not None)
+
+
+def settle(job: Job, tuning: Tuning, outputs: Iterator[Output]) -> Iterator[Output]:
+    """The outputs of `spread`, with what the second pass would make of its scores in their place.
+
+    Weights and slices still go on, since only the second pass sees whether all of them agree.
+    """
+    held: dict[Kind, list[pa.RecordBatch]] = defaultdict(list)
+    small: list[Output] = []
+    rows = 0
+
+    def release() -> Iterator[Output]:
+        for output in _finished(job, {kind: concat(held.pop(kind)) for kind in list(held)}):
+            if output[0][0] in (KEPT, "scores"):
+                yield output
+            else:
+                small.append(output)
+        small[:] = merged(small).items()
+
+    for kind, block in outputs:
+        if kind[0] in ("scores", "described"):
+            held[kind].append(block)
+            rows += block.num_rows
+        if kind[0] != "scores":
+            yield kind, block
+        if kind[0] == "rows" and rows >= tuning.group_rows:  # which is the last of a batch
+            yield from release()
+            rows = 0
+    yield from release()
+    yield from small
+
+
+def _finished(job: Job, parts: Parts) -> list[Output]:
+    """Or else the scores as they were: the second pass settles which fault is reported."""
+    scored = [(kind, block) for kind, block in parts.items() if kind[0] == "scores"]
+    systems = job.feeds[0].systems("")
+    each = [(systems[int(kind[-1])], block) for kind, block in scored]
+    try:
+        return list(finish(job, Described(job, parts), each))
+    except InputError:
+        return scored
