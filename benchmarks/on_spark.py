@@ -188,7 +188,6 @@ def _race(
     return "SQL, " + "".join(finalists[0]), finals[finalists[0]]
 
 
-@cache
 def _as_days(folder: Path) -> Path:
     """A month of daily folders, each a link to the same results."""
     days = folder / "days"

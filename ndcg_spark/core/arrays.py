@@ -18,6 +18,7 @@ HashArray = NDArray[np.uint64]
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # odd, so that multiplying by it is one to one
 QUICK_AT = np.lib.NumpyVersion(np.__version__) >= "1.25.0"  # before it, ufunc.at loses to a sort
+_SAMPLE = 256  # rows, to guess from
 _WINDOW = 256  # the most keys that NumPy sorts in a processor's vector registers
 
 
@@ -151,7 +152,7 @@ def any_twice(hashes: HashArray) -> bool:
 def sum_by(group: IntArray, values: Array, count: int, dtype: type = np.int64) -> Array:
     """Add up integers by group, wrapping on overflow. Long runs are added up first."""
     totals: Array = np.zeros(count, dtype=dtype)
-    if np.count_nonzero(changes(group[:_WINDOW])) * 16 < len(group[:_WINDOW]) or not QUICK_AT:
+    if np.count_nonzero(changes(group[:_SAMPLE])) * 16 < len(group[:_SAMPLE]) or not QUICK_AT:
         starts = np.flatnonzero(changes(group))
         group, values = group[starts], np.add.reduceat(values, starts, dtype=dtype)
     np.add.at(totals, group, values.astype(dtype, copy=False))

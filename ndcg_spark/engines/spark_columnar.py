@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from ndcg_spark.engines.frames import column
+from ndcg_spark.engines.frames import column, table_of
 from ndcg_spark.engines.session import settings
 from ndcg_spark.engines.spark_errors import failed_casts, refusals
 from ndcg_spark.engines.spark_files import literal
@@ -24,6 +24,7 @@ from ndcg_spark.engines.spark_tables import (
 from ndcg_spark.errors import InputError, quoted
 from ndcg_spark.inputs.batch import Batch, Request
 from ndcg_spark.inputs.files import File, laid_out_alike, shown
+from ndcg_spark.inputs.formats.scan import LOOKED_AT, check_copies
 from ndcg_spark.inputs.source import Source, estimated_rows
 
 _UNLIKE = (
@@ -78,6 +79,7 @@ def columnar(
         source = scanned(ordered, request, origin, where, estimated_rows(files, LEAST_BYTES_A_ROW))
         from_folders = tuple({key for file in files for key, _ in file.partitions})
         first = replace(source.first, constants=from_folders)
+        _check_first_file(spark, kind, next(file for file in files if file.size), first)
         if len(files) > 1:
             with failed_casts():
                 _check_columns(frame.where(where) if where else frame, kind, first)
@@ -92,6 +94,14 @@ def _base_of(files: list[File]) -> str:
     return "/".join(
         takewhile(lambda name: unquote(name.partition("=")[0]) not in keys, (p[0] for p in common))
     )
+
+
+def _check_first_file(spark: SparkSession, kind: str, file: File, first: Batch) -> None:
+    """Read alone, it shows the columns that its folders hide from Spark's scan."""
+    if used := {name.lower() for name in first.roles.parents} & file.columns.keys():
+        alone = spark.read.format(kind).load(literal(file.path))
+        if hidden := [column(name) for name in alone.columns if name.lower() in used]:
+            check_copies(table_of(alone.select(*hidden).limit(LOOKED_AT)), first.roles, file)
 
 
 def _check_columns(frame: DataFrame, kind: str, first: Batch) -> None:

@@ -1,9 +1,10 @@
 """A filter on key=value folders alone, such as one day, chooses files. It need see no row."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
@@ -17,12 +18,14 @@ from ndcg_spark.inputs.source import NoRows, Source, filter_columns
 
 _NUMBER = "_ndcg_folder"
 
+Opener = Callable[[list[File], str | None], Source]
+
 
 def narrowed(
     spark: SparkSession,
     files: list[File],
     where: str | None,
-    open_files: Callable[[list[File], str | None], Source],
+    open_files: Opener,
 ) -> Source:
     """The files that the filter chooses with no filter left, or else all of them with it.
 
@@ -31,21 +34,18 @@ def narrowed(
     if where and (chosen := _passing(spark, files, where)):
         with suppress(NoRows):
             source = open_files(chosen, None)
-            seen = [source]
-            for file in _witnesses(files, chosen):
-                with suppress(InputError):  # such as another day, still being written
-                    seen.append(open_files([file], None))
+            seen = chain([source], _witnesses(files, chosen, open_files))
             if all(_agrees(other, source, where) for other in seen):
                 return source
     return open_files(files, where)
 
 
-def _passing(spark: SparkSession, files: list[File], where: str) -> list[File] | None:
-    """Spark judges each folder as a row of text. None if the filter needs more than that."""
+def _passing(spark: SparkSession, files: list[File], where: str) -> list[File]:
+    """Spark judges each folder as a row of text. None passes if the filter needs more than that."""
     folders = list(dict.fromkeys(file.partitions for file in files))
     rows = [{key.lower(): value or None for key, value in pairs} for pairs in folders]
     if not any(rows) or [*map(len, rows)] != [*map(len, folders)]:  # no key, or one given twice
-        return None
+        return []
     names = sorted({_NUMBER}.union(*rows))
     text = json.dumps([row | {_NUMBER: str(number)} for number, row in enumerate(rows)])
     kind = ArrayType(StructType([StructField(name, StringType()) for name in names]))
@@ -56,21 +56,22 @@ def _passing(spark: SparkSession, files: list[File], where: str) -> list[File] |
         _ = frame.join(one_row, F.expr(where), "semi").schema
         passing = {folders[int(row[_NUMBER])] for row in frame.where(where).collect()}
         return [file for file in files if file.partitions in passing]
-    return None
+    return []
 
 
-def _witnesses(files: list[File], chosen: list[File]) -> set[File]:
+def _witnesses(files: list[File], chosen: list[File], open_files: Opener) -> Iterator[Source]:
     """A few files that speak for the rest: the first under each set of keys, and a neighbour."""
     firsts = {file.keys: file for file in reversed(files)}
-    return {*firsts.values(), files[max(files.index(chosen[0]) - 1, 0)]} - {chosen[0]}
+    for file in {*firsts.values(), files[max(files.index(chosen[0]) - 1, 0)]} - {chosen[0]}:
+        with suppress(InputError):  # such as another day, still being written
+            yield open_files([file], None)
 
 
 def _agrees(other: Source, chosen: Source, where: str) -> bool:
-    """Not if the chosen files have lost a column, or the filter names one that a file stores.
+    """Not if the chosen files have lost a column, or the filter names one that no folder gives.
 
-    That may have a folder's name, or a function's, such as `user`.
+    That may have a function's name, such as `user`, or be a key of other files' folders.
     """
-    only_in_folders = set(other.first.constants) - set(other.first.shadowed)
     named = set(filter_columns(replace(other, where=where)))
     lost = other.first.roles.filled.keys() - chosen.first.roles.filled.keys()
-    return named <= only_in_folders and not lost
+    return named <= set(other.first.constants) and not lost

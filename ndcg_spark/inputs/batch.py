@@ -34,7 +34,6 @@ class Batch:
     decimal: str | None = None
     constants: tuple[str, ...] = ()  # the columns that its folders gave it
     layout: str = ""  # "trec" is ordered by score, whatever its ranks say
-    shadowed: tuple[str, ...] = ()  # the constants for which the file has values of its own
 
 
 @dataclass(frozen=True)

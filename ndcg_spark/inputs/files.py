@@ -36,6 +36,14 @@ class File:
     def name(self) -> str:
         return shown(self.given or self.path)
 
+    @cached_property
+    def columns(self) -> dict[str, tuple[str, str]]:
+        """The key and value of each folder, by the key in lower case. The outermost counts."""
+        found: dict[str, tuple[str, str]] = {}
+        for key, value in self.partitions:
+            found.setdefault(key.lower(), (key, value))
+        return found
+
     @property
     def keys(self) -> tuple[str, ...]:
         """Of its folders, in lower case, as Spark tells no others apart."""

@@ -122,7 +122,7 @@ def test_a_file_on_the_client_alone_is_sent_if_small_and_else_refused(spark, wri
         evaluate(results, spark=spark)
 
 
-def test_a_filter_on_folders_opens_no_other_folder(spark, tmp_path):
+def test_a_filter_on_folders_scores_no_other_folder(spark, tmp_path):
     for day, content in {"1": HALF_RIGHT, "2": "query,score,grade\na,high,1\n"}.items():
         (tmp_path / f"day={day}").mkdir()
         (tmp_path / f"day={day}" / "part.csv").write_text(content)

@@ -47,18 +47,18 @@ def queries(request, spark, mounted, tmp_path):
         ("site IS NULL OR day < '1'", [0, 1, 2]),
         ("site != 'de'", [1]),
         # These need the rows.
-        ("day = '8' AND score > 0", None),
-        ("id = 0", None),
-        ("rand() < 2", None),
-        ("input_file_name() != 'x'", None),
-        ("day = ", None),
+        ("day = '8' AND score > 0", []),
+        ("id = 0", []),
+        ("rand() < 2", []),
+        ("input_file_name() != 'x'", []),
+        ("day = ", []),
     ],
 )
 def test_folders_are_judged_as_text(where, passing, spark):
     keys = [("007", "de"), ("007", 'it\'s "so"'), ("8", "")]
     files = [File("f", 1, n, (("day", day), ("site", site))) for n, (day, site) in enumerate(keys)]
     chosen = spark_folders._passing(spark, files, where)
-    assert (chosen and [file.number for file in chosen]) == passing
+    assert [file.number for file in chosen] == passing
 
 
 def test_only_the_chosen_folders_are_read(queries):
@@ -72,9 +72,27 @@ def test_a_column_with_the_name_of_a_function_is_still_the_column(queries):
     assert queries("day = '8' AND current_user != 'x'", current_user=users) == "d"
 
 
-@pytest.mark.parametrize("queries", ["csv"], indirect=True)
-def test_a_text_files_own_column_outranks_its_folder(queries):
-    assert queries("site = 'de'", site={"a": "fr", "b": "de", "c": "de", "d": "fr"}) == "bc"
+@pytest.mark.parametrize("where", ["site = 'de'", "site = 'de' AND score > 0"])
+def test_a_folder_outranks_a_stored_column_of_its_name(where, queries):
+    assert queries(where, Site={"a": "fr", "b": "de", "c": "de", "d": "fr"}) == "ac"
+
+
+@pytest.mark.parametrize("way", ["local", "filtered", "uri"])
+def test_a_stored_column_that_is_used_must_be_a_copy_of_its_folder(way, spark, mounted, tmp_path):
+    root = mounted / tmp_path.name
+    (root / "shelf=007").mkdir(parents=True)
+    flags = {"local": {"engine": "local"}, "filtered": {"where": "score > 0"}}.get(way, {})
+
+    def slices(shelves):
+        rows = {"query": ["a", "b"], "score": [1, 1], "grade": [1, 1], "shelf": shelves}
+        pq.write_table(pa.table(rows), root / "shelf=007/part")
+        path = f"viewfs://test/mounted/{root.name}" if way == "uri" else root
+        with evaluate({"all": path}, slice_by="shelf", **flags) as report:
+            return list(report.slices["slice_value"])
+
+    assert slices([7, 7]) == ["007"]
+    with pytest.raises(InputError, match='"shelf" has several values, but its folder "shelf=007"'):
+        slices([7, 8])
 
 
 @pytest.mark.parametrize("queries", ["csv", "csv-uri"], indirect=True)
