@@ -15,6 +15,7 @@ from ndcg_spark.reports.wording import Row
 SHEET_ROWS = 1_048_575  # under the header
 CELL_CHARACTERS = 32_767
 
+_PLAIN = r"^[0-9A-Za-z][0-9A-Za-z_ .:/|-]*$"  # text that no layout changes
 _FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?\Z)(\s*[=+@-]|[\t\r])")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')  # some spreadsheets split at ; or a tab
 # What XML cannot carry, and an underscore that would read as the start of a workbook's escape.
@@ -31,6 +32,7 @@ class Layout:
     between_rows: str
     closing: str
     spell: Callable[[Any], str]
+    quote: str = ""  # around plain text
 
     def line(self, cells: Iterable[Any]) -> str:
         spelled = zip(self.before_cells, map(self.spell, cells), strict=True)
@@ -45,7 +47,7 @@ def csv_layout(names: Sequence[str]) -> Layout:
 def json_layout(names: Sequence[str]) -> Layout:
     spell = json.JSONEncoder(default=datetime.datetime.isoformat, allow_nan=False).encode
     keys = [(", " if number else "\n  {") + f"{spell(name)}: " for number, name in enumerate(names)]
-    return Layout("[", keys, "}", ",", "\n]\n", spell)
+    return Layout("[", keys, "}", ",", "\n]\n", spell, '"')
 
 
 LAYOUTS = {"csv": csv_layout, "json": json_layout}
@@ -65,16 +67,26 @@ def write_batches(kind: str, names: Sequence[str], batches: Iterable[Any], file:
     import pyarrow.compute as pc
 
     def spelled(column: pa.Array) -> pa.Array:
-        if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        if column.null_count == len(column):
+            texts = pa.nulls(len(column), pa.string())
+        elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
             texts = column.cast(pa.string())
             if pa.types.is_floating(column.type):  # so that a reader sees 1.0, not an integer
                 whole = pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))
                 texts = pc.binary_join_element_wise(texts, pc.if_else(whole, ".0", ""), "")
         else:
             distinct = column.dictionary_encode()
-            texts = pa.array(map(layout.spell, distinct.dictionary.to_pylist()), pa.string())
-            texts = texts.take(distinct.indices)
+            texts = each_spelled(distinct.dictionary).take(distinct.indices)
         return texts.fill_null(layout.spell(None))
+
+    def each_spelled(values: pa.Array) -> pa.Array:
+        """Most ids are spelled as they are, and need no call each."""
+        texts = values.cast(pa.string())
+        odd = pc.invert(pc.match_substring_regex(texts, _PLAIN))
+        odd = odd if pa.types.is_string(values.type) else pa.repeat(True, len(values))
+        by_rule = pa.array(map(layout.spell, values.filter(odd).to_pylist()), pa.string())
+        plain = pc.binary_join_element_wise(layout.quote, texts, layout.quote, "")
+        return pc.replace_with_mask(plain, odd, by_rule)
 
     layout = LAYOUTS[kind](names)
     skipped = len(layout.between_rows)  # before the very first row

@@ -15,7 +15,7 @@ from tests.placed import scored, store
 
 FORMULAS = ["=1+1", "+A1", "-A1", "@SUM(A1)", " =1+1", "\t=1+1", "\r=1+1"]
 TEXTS = ["<script>alert(1)</script>", "#N/A", "007", "-5", 'a,"b"\nc', "é", "_x0041_", "_x0041\x07"]
-CONTROLS = ["\x1b[2J", "a\x07\x08", "a\rb", "\x9b2J", "\u202eabc", "\uffff"]
+CONTROLS = ["a\n", "a\\", "\x1b[2J", "a\x07\x08", "a\rb", "\x9b2J", "\u202eabc", "\uffff"]
 IDS = FORMULAS + TEXTS + CONTROLS
 UNRULY = "\x1b[31m[red]=1+1\x07"
 
