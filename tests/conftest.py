@@ -9,7 +9,9 @@ from hypothesis import HealthCheck, settings
 
 from ndcg_spark.cli.main import main
 from ndcg_spark.engines.session import NO_JAVA, has_java
+from tests.jvm import FOR_SPARK
 
+os.environ |= FOR_SPARK
 SHARED = Path(__file__).parents[2] / "shared"
 
 settings.register_profile(

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import duckdb
 
+from tests.jvm import FOR_SPARK
+
 CHECKOUT = Path(__file__).parents[2]
 BARE = Path(sys.prefix.removesuffix("-tested"))
 ZIP = CHECKOUT / "dist" / "ndcg_spark.zip"
@@ -40,6 +42,7 @@ def assert_published(root):
 def environment(prefix=BARE):
     inherited = {k: v for k, v in os.environ.items() if "SPARK" not in k and k != "PYTHONPATH"}
     return inherited | {
+        **FOR_SPARK,
         "PATH": f"{prefix}/bin{os.pathsep}{os.environ['PATH']}",
         "PYSPARK_PYTHON": f"{prefix}/bin/python",
         "SPARK_LOCAL_IP": "127.0.0.1",

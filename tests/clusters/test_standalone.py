@@ -27,9 +27,11 @@ from tests.clusters.servers import (
     free_port,
     serving,
 )
+from tests.jvm import SHORT_LIVED
 from tests.publishing import NEW, OLD, kill_at_each_step
 
 SETTINGS = {"spark.cores.max": 2, "spark.executor.cores": 1, "spark.ui.enabled": "false"}
+SETTINGS["spark.executor.extraJavaOptions"] = SHORT_LIVED
 # Each process reads this as its own working folder, as each machine has its own disk.
 OWN_DISK = "/proc/self/cwd"
 HALF_RIGHT = pa.table({"query": list("aabb"), "score": [2, 1, 2, 1], "grade": [1, 0, 0, 1]})
