@@ -23,8 +23,8 @@ from ndcg_spark.engines.spark_tables import (
 )
 from ndcg_spark.errors import InputError, quoted
 from ndcg_spark.inputs.batch import Batch, Request
-from ndcg_spark.inputs.files import File, laid_out_alike, shown
-from ndcg_spark.inputs.formats.scan import LOOKED_AT, check_copies
+from ndcg_spark.inputs.files import File, laid_out_alike, partitions_in, shown
+from ndcg_spark.inputs.folders import check_copy
 from ndcg_spark.inputs.source import Source, estimated_rows
 
 _UNLIKE = (
@@ -79,7 +79,9 @@ def columnar(
         source = scanned(ordered, request, origin, where, estimated_rows(files, LEAST_BYTES_A_ROW))
         from_folders = tuple({key for file in files for key, _ in file.partitions})
         first = replace(source.first, constants=from_folders)
-        _check_first_file(spark, kind, next(file for file in files if file.size), first)
+        if used := {name.lower() for name in first.roles.parents} & {*files[0].keys}:
+            plain = spark.read.format(kind).options(mergeSchema="true", recursiveFileLookup="true")
+            _check_copies(plain.load(paths), used, len(files))
         if len(files) > 1:
             with failed_casts():
                 _check_columns(frame.where(where) if where else frame, kind, first)
@@ -96,12 +98,15 @@ def _base_of(files: list[File]) -> str:
     )
 
 
-def _check_first_file(spark: SparkSession, kind: str, file: File, first: Batch) -> None:
-    """Read alone, it shows the columns that its folders hide from Spark's scan."""
-    if used := {name.lower() for name in first.roles.parents} & file.columns.keys():
-        alone = spark.read.format(kind).load(literal(file.path))
-        if hidden := [column(name) for name in alone.columns if name.lower() in used]:
-            check_copies(table_of(alone.select(*hidden).limit(LOOKED_AT)), first.roles, file)
+def _check_copies(stored: DataFrame, used: set[str], files: int) -> None:
+    """Read with no regard to folders, the files show the columns that those hide from the scan."""
+    for name in (name for name in stored.columns if name.lower() in used):
+        pairs = stored.select(F.col("_metadata.file_path").alias(FILE), column(name)).distinct()
+        # True copies have a few spellings at most, so if there are more, some of these differ.
+        found = table_of(pairs.limit(10 * files)).sort_by(FILE).combine_chunks()
+        for row, path in enumerate(map(unquote, found[FILE].to_pylist())):
+            file = File(path, 0, partitions=partitions_in(path.split("/")[-2::-1]))
+            check_copy(found[name].chunk(0)[row : row + 1], file, name)
 
 
 def _check_columns(frame: DataFrame, kind: str, first: Batch) -> None:

@@ -68,6 +68,7 @@ class SparkOutcome:
         self._spark, self._id = spark, f"ndcg-spark-{uuid.uuid4().hex}"
         self._folder = scratch and f"{scratch.rstrip('/')}/{self._id}"
         self._stored: list[DataFrame] = []
+        self._has_folder = False
 
     def keep_from(self, blocks: DataFrame) -> DataFrame:
         """Store a pass, and return its blocks that are not to be kept.
@@ -75,7 +76,7 @@ class SparkOutcome:
         The means and the per-query rows must come from one reading: a second may differ.
         """
         if self._folder:
-            path = f"{self._folder}/{len(self._stored)}"
+            path, self._has_folder = f"{self._folder}/{len(self._stored)}", True
             blocks.write.parquet(path)
             stored = self._spark.read.schema(wire.SCHEMA).parquet(path)
         else:
@@ -92,7 +93,7 @@ class SparkOutcome:
         return SparkTable([blocks.where(_is_kept(what)) for blocks in self._stored], expand, schema)
 
     def close(self) -> None:
-        if self._folder and self._stored:
+        if self._folder and self._has_folder:
             discard(self._spark, self._folder)
             return
         for blocks in reversed(self._stored):

@@ -77,22 +77,25 @@ def test_a_folder_outranks_a_stored_column_of_its_name(where, queries):
     assert queries(where, Site={"a": "fr", "b": "de", "c": "de", "d": "fr"}) == "ac"
 
 
-@pytest.mark.parametrize("way", ["local", "filtered", "uri"])
-def test_a_stored_column_that_is_used_must_be_a_copy_of_its_folder(way, spark, mounted, tmp_path):
+@pytest.mark.parametrize("by_uri", [False, True])
+def test_spark_checks_that_a_used_column_copies_its_folder(by_uri, spark, mounted, tmp_path):
     root = mounted / tmp_path.name
-    (root / "shelf=007").mkdir(parents=True)
-    flags = {"local": {"engine": "local"}, "filtered": {"where": "score > 0"}}.get(way, {})
 
-    def slices(shelves):
-        rows = {"query": ["a", "b"], "score": [1, 1], "grade": [1, 1], "shelf": shelves}
-        pq.write_table(pa.table(rows), root / "shelf=007/part")
-        path = f"viewfs://test/mounted/{root.name}" if way == "uri" else root
-        with evaluate({"all": path}, slice_by="shelf", **flags) as report:
-            return list(report.slices["slice_value"])
+    def slices(*stored):
+        for folder, shelf in zip(["007", "8%2E0"], stored, strict=True):
+            (root / f"shelf={folder}").mkdir(parents=True, exist_ok=True)
+            rows = {"query": [folder], "score": [1], "grade": [1]}
+            rows |= {"Shelf": [shelf]} if shelf else {}
+            pq.write_table(pa.table(rows), root / f"shelf={folder}/part")
+        path, where = (
+            (f"viewfs://test/mounted/{root.name}", None) if by_uri else (root, "score > 0")
+        )
+        with evaluate({"all": path}, slice_by="shelf", where=where) as report:
+            return sorted(report.slices["slice_value"])
 
-    assert slices([7, 7]) == ["007"]
-    with pytest.raises(InputError, match='"shelf" has several values, but its folder "shelf=007"'):
-        slices([7, 8])
+    assert slices(7, 8) == ["007", "8.0"]
+    with pytest.raises(InputError, match=r'"shelf" is "8\.0", but its own column .* has "9"'):
+        slices(None, 9)
 
 
 @pytest.mark.parametrize("queries", ["csv", "csv-uri"], indirect=True)

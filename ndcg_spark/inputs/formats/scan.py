@@ -1,18 +1,17 @@
 """What every reader shares: choosing the columns to read, and labelling its batches."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import pyarrow as pa
 
-from ndcg_spark.errors import InputError, quoted
+from ndcg_spark.errors import InputError
 from ndcg_spark.inputs.batch import Batch, Request
-from ndcg_spark.inputs.files import File, Piece
+from ndcg_spark.inputs.files import Piece
+from ndcg_spark.inputs.folders import check_copy
 from ndcg_spark.inputs.memory import row_order
 from ndcg_spark.inputs.roles import Roles
-
-LOOKED_AT = 1000  # rows
 
 
 @dataclass
@@ -23,6 +22,7 @@ class Scan:
     request: Request
     decimal: str | None = None  # the mark that the file proves, or "unknown" where it may be either
     layout: str = ""
+    _folders: dict[str, tuple[str, str]] = field(default_factory=dict)  # that give a column
 
     @property
     def origin(self) -> str:
@@ -35,11 +35,16 @@ class Scan:
         return self.decimal if proved else self.request.options.decimal or self.decimal
 
     def choose(self, schema: pa.Schema, named_by_us: bool = False) -> tuple[Roles, list[int]]:
-        """The file's roles, and the numbers of the columns to read."""
+        """The file's roles, and the numbers of the columns to read.
+
+        A folder's column replaces a stored one of its name, unless that name is only ours.
+        """
         own = schema.names
-        if folders := self.piece.file.columns:
-            fields = [field for field in schema if field.name.lower() not in folders]
-            schema = pa.schema(fields + [pa.field(key, pa.string()) for key, _ in folders.values()])
+        ours = {name.lower() for name in own if named_by_us}
+        self._folders = {k: pair for k, pair in self.piece.file.columns.items() if k not in ours}
+        if self._folders:
+            kept = [column for column in schema if column.name.lower() not in self._folders]
+            schema = pa.schema(kept + [(key, pa.string()) for key, _ in self._folders.values()])
         roles = self.request.roles(schema, self.origin, named_by_us)
         return roles, [i for i, name in enumerate(own) if self.request.wants(name, roles)] or [0]
 
@@ -51,20 +56,21 @@ class Scan:
         locate: Callable[[int], str] | None = None,
     ) -> Batch:
         file, size = self.piece.file, table.num_rows
-        if self.request.first is None:
-            check_copies(table, roles, file)
         names, columns = [], []
-        for name, column in zip(table.schema.names, table.columns, strict=True):
-            if name.lower() not in file.columns:
+        for name, chunks in zip(table.schema.names, table.columns, strict=True):
+            column = chunks if isinstance(chunks, pa.Array) else _in_one(chunks)
+            if name.lower() not in self._folders:
                 names.append(name)
-                columns.append(column if isinstance(column, pa.Array) else _in_one(column))
-        for key, value in file.columns.values():
+                columns.append(column)
+            elif self._folders[name.lower()][0] in roles.parents:
+                check_copy(column, file, name)
+        for key, value in self._folders.values():
             if self.request.wants(key, roles):
                 names.append(key)
                 columns.append(pa.repeat(value, size))
         order = partial(row_order, file.number, position, size)
         rows = pa.RecordBatch.from_arrays(columns, names)
-        constants = tuple(key for key, _ in file.columns.values())
+        constants = tuple(key for key, _ in self._folders.values())
         return Batch(rows, roles, self.origin, order, locate, self.mark, constants, self.layout)
 
     def too_large(self, kind: str, limit: int) -> InputError:
@@ -72,20 +78,6 @@ class Scan:
             f"{self.origin}: {kind} is read whole, so it may hold at most {limit // 2**20} MB.\n"
             "Save it as Parquet, CSV or JSON Lines, which have no limit."
         )
-
-
-def check_copies(first_rows: pa.RecordBatch | pa.Table, roles: Roles, file: File) -> None:
-    """A folder's value replaces a stored column of its name, which should be only a copy of it."""
-    used = {name.lower() for name in roles.parents} & file.columns.keys()
-    for name, column in zip(first_rows.schema.names, first_rows.columns, strict=True):
-        if name.lower() in used and (
-            pa.types.is_nested(column.type) or len(column[:LOOKED_AT].unique()) > 1
-        ):
-            folder = "=".join(file.columns[name.lower()])
-            raise InputError(
-                f"{file.name}: its column {quoted(name)} has several values, but its folder "
-                f"{quoted(folder)} gives it one.\nRename the column or the folder."
-            )
 
 
 def _in_one(column: pa.ChunkedArray) -> pa.Array:
