@@ -23,7 +23,7 @@ from ndcg_spark.scoring.blocks import Parts
 from ndcg_spark.scoring.exchange import EXAMPLES, TOTALS, Tuning
 from ndcg_spark.scoring.gather import gather
 from ndcg_spark.scoring.job import Job
-from ndcg_spark.scoring.settle import can_settle, settle
+from ndcg_spark.scoring.settle import settle, should_settle
 from ndcg_spark.scoring.spread import spread
 
 
@@ -59,7 +59,7 @@ def run_evaluation(
     job, sources = prepare(settings, inputs, engine)
     if job.baseline is not None and not any("system" in feed.keep for feed in job.results):
         _pairs([system for feed in job.results for system in feed.systems("")], job.baseline)
-    passes, early = (spread, gather), settle if can_settle(job, sources) else None
+    passes, early = (spread, gather), settle if should_settle(job, sources) else None
     outcome = run_job(engine, job, sources, passes, tuning or Tuning(), keep=True, settle=early)
     try:
         results = outcome.results

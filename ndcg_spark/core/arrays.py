@@ -46,6 +46,12 @@ def offsets(first: BoolArray) -> IntArray:
     return np.cumsum(steps, out=steps)
 
 
+def spans(starts: IntArray, sizes: IntArray) -> IntArray:
+    """The rows of each run, one run after another."""
+    rows: IntArray = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+    return rows + np.arange(len(rows))
+
+
 def scan(combine: np.ufunc, values: Array, offset: IntArray) -> Array:
     """Accumulate within each run. Doubling keeps a run's rounding free of its neighbours."""
     values, step = values.copy(), 1
@@ -94,7 +100,7 @@ def order_within(group: Array, values: Array) -> IntArray:
         blurred = keys[wrong][changes(keys[wrong])]
         starts = np.searchsorted(keys, blurred)
         sizes = np.searchsorted(keys, blurred, side="right") - starts
-        rows = np.arange(sizes.sum()) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+        rows = spans(starts, sizes)
         order[rows] = order[rows][np.lexsort((values[order[rows]], keys[rows]))]
     return order
 

@@ -166,6 +166,8 @@ def measure(
 
 def tied_share(ranking: Ranking, cutoffs: Sequence[int]) -> FloatArray:
     """The share of each returned top k whose place depends on the tie rule."""
+    if not ranking.has_ties:
+        return np.where(ranking.lengths[:, None] > 0, np.zeros(len(cutoffs)), np.nan)
     rows = np.flatnonzero(ranking.in_tie)
     tally = Tally(ranking.count, ranking.owner[rows], ranking.place[rows], cutoffs)
     return _ratio(tally(None), np.minimum(ranking.lengths[:, None], tally.limits), np.nan)

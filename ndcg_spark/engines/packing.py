@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ndcg_spark.inputs.runs import run_starts
+from ndcg_spark.inputs.runs import run_encoded, runs_of
 
 LEAST_ROWS = 1000  # below this, packing costs more than it saves
 _SAMPLE = 64
@@ -38,9 +38,9 @@ def _packed(column: pa.Array) -> pa.Array:
     items = _items(column)
     if items.null_count:
         return column
-    if pa.types.is_string(column.type) and (starts := run_starts(column)) is not None:
-        ends = np.append(starts[1:], len(column)).astype(np.int32)
-        return pa.RunEndEncodedArray.from_arrays(ends, column.take(starts))
+    if pa.types.is_string(column.type):
+        texts, lengths = runs_of(column)
+        return column if lengths is None else run_encoded(texts, lengths)
     if str(items.type) in ("double", "int32", "int64"):
         values = items.to_numpy()
         if _as_bytes(values[:_SAMPLE]) is not None and (small := _as_bytes(values)) is not None:

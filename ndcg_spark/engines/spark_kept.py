@@ -12,8 +12,7 @@ from itertools import chain
 import pyarrow as pa
 from pyspark import StorageLevel, TaskContext
 from pyspark.errors import PySparkException
-from pyspark.sql import Column, DataFrame, SparkSession
-from pyspark.sql import functions as F
+from pyspark.sql import DataFrame, SparkSession
 
 from ndcg_spark.engines import Expand, wire
 from ndcg_spark.engines.filesystems import discard
@@ -81,13 +80,13 @@ class SparkOutcome:
             stored = self._spark.read.schema(wire.SCHEMA).parquet(path)
         else:
             try:  # The id makes the plan new, so that Spark never serves an earlier run's cache.
-                stored = blocks.where(F.col("kind") != self._id).persist(StorageLevel.DISK_ONLY)
+                stored = blocks.where(f"kind != '{self._id}'").persist(StorageLevel.DISK_ONLY)
             except PySparkException:
                 raise InputError(
                     "This Spark session does not allow caching.\nGive it a folder with --scratch."
                 ) from None
         self._stored.append(stored)
-        return stored.where(~_is_kept())
+        return stored.where(f"NOT {_is_kept()}")
 
     def table(self, what: str, expand: Expand, schema: pa.Schema) -> SparkTable:
         return SparkTable([blocks.where(_is_kept(what)) for blocks in self._stored], expand, schema)
@@ -101,8 +100,9 @@ class SparkOutcome:
                 blocks.unpersist()
 
 
-def _is_kept(*what: str) -> Column:
-    return F.col("kind").startswith(wire.prefix_of(KEPT, *what))
+def _is_kept(*what: str) -> str:
+    """In SQL, as PySpark takes milliseconds to build each part of a Column."""
+    return f"startswith(kind, '{wire.prefix_of(KEPT, *what)}')"
 
 
 def _rows(expand: Expand, batches: Batches) -> Batches:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from ndcg_spark.core.arrays import IntArray
 from ndcg_spark.errors import InputError
 from ndcg_spark.inputs.batch import Batch
-from ndcg_spark.inputs.values import items_of
+from ndcg_spark.inputs.values import decoded, items_of
 
 MOST_JOINED = 64  # a batch of text holds on to the chunk that it came from
 
@@ -19,9 +19,8 @@ def concat(blocks: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
     if len(blocks) == 1:
         return blocks[0]
     columns = zip(*(block.columns for block in blocks), strict=True)
-    return pa.RecordBatch.from_arrays(
-        [pa.concat_arrays(c) for c in columns], schema=blocks[0].schema
-    )
+    alike = (c if len({part.type for part in c}) == 1 else map(decoded, c) for c in columns)
+    return pa.RecordBatch.from_arrays([*map(pa.concat_arrays, alike)], blocks[0].schema.names)
 
 
 def in_groups(batches: Iterable[Batch], least_rows: int) -> Iterator[list[Batch]]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ndcg_spark.core.arrays import BoolArray, IntArray, changes
-from ndcg_spark.inputs.values import flags
+from ndcg_spark.inputs.values import decoded, flags
 
 _SAMPLE = 512
 
@@ -39,6 +39,22 @@ def as_runs(values: pa.Array, starts: IntArray, size: int) -> pa.DictionaryArray
     """A column of `size` rows that holds each run's value once."""
     numbers = np.repeat(np.arange(len(starts), dtype=np.int32), np.diff(starts, append=size))
     return pa.DictionaryArray.from_arrays(numbers, values, safe=False)
+
+
+def run_encoded(values: pa.Array, lengths: IntArray) -> pa.RunEndEncodedArray:
+    """As `as_runs`, in the form that is cheap to join and to send, but has no `take`."""
+    return pa.RunEndEncodedArray.from_arrays(np.cumsum(lengths, dtype=np.int32), values)
+
+
+def runs_of(column: pa.Array) -> tuple[pa.Array, IntArray | None]:
+    """Each run's value and length, or the column and None if it does not seem to lie in runs."""
+    if pa.types.is_run_end_encoded(column.type):
+        part = column.find_physical_offset(), column.find_physical_length()
+        ends = np.minimum(column.run_ends.slice(*part).to_numpy() - column.offset, len(column))
+        return column.values.slice(*part), np.diff(ends.astype(np.int64), prepend=0)
+    if (starts := run_starts(column)) is None:
+        return column, None
+    return decoded(column.take(starts)), np.diff(starts, append=len(column))
 
 
 def new_rows(columns: Sequence[pa.Array]) -> IntArray:

@@ -45,6 +45,8 @@ def flags(marks: pa.BooleanArray) -> BoolArray:
 
 
 def decoded(column: pa.Array) -> pa.Array:
+    if pa.types.is_run_end_encoded(column.type):
+        return pc.run_end_decode(column)
     return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 

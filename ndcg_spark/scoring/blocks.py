@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ndcg_spark.core.arrays import Array, IntArray
-from ndcg_spark.inputs.runs import run_starts
+from ndcg_spark.inputs.runs import run_encoded, runs_of
 from ndcg_spark.inputs.values import decoded
 
 Kind = tuple[str, ...]  # what a block holds, such as ("rows", "0", "")
@@ -43,6 +43,13 @@ def queries_spelled_out(block: pa.RecordBatch) -> pa.RecordBatch:
     return with_columns(block, query=decoded(block.column("query")))
 
 
+def queries_in_runs(block: pa.RecordBatch) -> pa.RecordBatch:
+    """With the query's text once a run, if it lies in runs. Only `encode` need read it then."""
+    queries, lengths = runs_of(block.column("query"))
+    packed = decoded(queries) if lengths is None else run_encoded(queries, lengths)
+    return with_columns(block, query=packed)
+
+
 def only(block: pa.RecordBatch, names: Sequence[str]) -> pa.RecordBatch:
     return block.select([name for name in names if name in block.schema.names])
 
@@ -53,13 +60,13 @@ def has(block: pa.RecordBatch, name: str) -> bool:
 
 def encode(columns: Sequence[pa.StringArray]) -> tuple[pa.StringArray, list[IntArray]]:
     """The distinct texts of all the columns, and each column as numbers into them."""
-    firsts = [run_starts(column) for column in columns]
-    heads = [c if f is None else c.take(f) for c, f in zip(columns, firsts, strict=True)]
+    each = [runs_of(column) for column in columns]
+    heads = [head for head, _ in each]
     encoded = pa.concat_arrays([pa.array([], pa.string()), *heads]).dictionary_encode()
     codes = np.split(encoded.indices.to_numpy().astype(np.int64), np.cumsum([*map(len, heads)]))
     return encoded.dictionary, [
-        code if first is None else np.repeat(code, np.diff(first, append=len(column)))
-        for column, first, code in zip(columns, firsts, codes, strict=False)
+        code if lengths is None else np.repeat(code, lengths)
+        for (_, lengths), code in zip(each, codes, strict=False)
     ]
 
 

@@ -13,12 +13,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ndcg_spark.core.arrays import order_by
+from ndcg_spark.core.arrays import IntArray, order_by, spans
 from ndcg_spark.errors import InputError, quoted
 from ndcg_spark.inputs.batch import Batch, Misread
 from ndcg_spark.inputs.hashing import hash_text
 from ndcg_spark.inputs.joining import concat
-from ndcg_spark.inputs.runs import run_starts
+from ndcg_spark.inputs.runs import run_encoded, runs_of
+from ndcg_spark.inputs.values import decoded
 from ndcg_spark.scoring import totals
 from ndcg_spark.scoring.blocks import Kind, Parts, block_of, has
 
@@ -112,7 +113,7 @@ def second_pass(work: Work, blocks: Iterable[Block]) -> Iterator[Output]:
                     yield kind, block
                 else:
                     small.append((kind, block))
-            small = list(merged(small).items())
+            small = tidied(small)
     except InputError as error:
         small = [output for output in small if output[0][0] == FAULT]
         small.append(_fault(error, f"2 {error}" if isinstance(error, NotWhole) else f"3 {error}"))
@@ -133,6 +134,12 @@ def merged(outputs: Iterable[Output]) -> dict[Kind, pa.RecordBatch]:
         }
     except InputError as error:
         return dict([_fault(error, "3")])
+
+
+def tidied(small: list[Output]) -> list[Output]:
+    """Merged, once they are many or large enough to repay that."""
+    is_large = len(small) > 100 or sum(b.get_total_buffer_size() for _, b in small) > 2**22
+    return list(merged(small).items()) if is_large else small
 
 
 def results_of(outputs: Iterable[Output]) -> dict[Kind, pa.RecordBatch]:
@@ -166,19 +173,29 @@ def _by_bucket(block: pa.RecordBatch, buckets: int) -> Iterator[tuple[int, pa.Re
     if buckets == 1 or not has(block, "query"):
         yield from ((bucket, block) for bucket in range(buckets))
         return
-    queries, repeats = block.column("query"), None
-    if (starts := run_starts(queries)) is not None:
-        queries, repeats = queries.take(starts), np.diff(starts, append=block.num_rows)
+    queries, repeats = runs_of(block.column("query"))
     hashes = queries.to_numpy() if queries.type == pa.uint64() else hash_text(queries)
     bucket = hashes >> np.uint64(32)
     bucket *= np.uint64(buckets)
     bucket >>= np.uint64(32)
-    numbers = (
-        bucket.view(np.int64) if repeats is None else np.repeat(bucket.view(np.int64), repeats)
-    )
-    block, sizes = block.take(order_by(numbers)), np.bincount(numbers)
+    numbers = bucket.view(np.int64)
+    order, sizes = order_by(numbers), np.bincount(numbers, repeats).astype(np.int64)
+    block = block.take(order) if repeats is None else _take_runs(block, queries, repeats, order)
     for number, end in zip(np.flatnonzero(sizes), np.cumsum(sizes[sizes > 0]), strict=True):
         yield int(number), block.slice(end - sizes[number], sizes[number])
+
+
+def _take_runs(
+    block: pa.RecordBatch, queries: pa.Array, lengths: IntArray, order: IntArray
+) -> pa.RecordBatch:
+    rows = spans((np.cumsum(lengths) - lengths)[order], lengths[order])
+    columns = [
+        run_encoded(queries.take(order), lengths[order])
+        if pa.types.is_run_end_encoded(column.type)
+        else column.take(rows)
+        for column in block.columns
+    ]
+    return pa.RecordBatch.from_arrays(columns, block.schema.names)
 
 
 def _received(blocks: Iterable[Block], small: list[Output]) -> dict[int, list[Output]]:
@@ -193,7 +210,7 @@ def _received(blocks: Iterable[Block], small: list[Output]) -> dict[int, list[Ou
         room[bucket, kind] -= block.num_rows
         if room[bucket, kind] < 0:
             queries = [part.column("query") for other, part in by_bucket[bucket] if other == kind]
-            names, counts = pa.chunked_array(queries).value_counts().flatten()
+            names, counts = pa.chunked_array(map(decoded, queries)).value_counts().flatten()
             longest = int(counts.to_numpy().argmax())
             room[bucket, kind] = LONGEST_QUERY - counts[longest].as_py()
             if room[bucket, kind] < 0:

@@ -60,7 +60,8 @@ def one_query(
     """The first pass, keeping only one query's rows."""
     for kind, block in spread(job, tuning, number, batches):
         if has(block, "query"):
-            yield kind, block.filter(pc.equal(block["query"], query))
+            rows = queries_spelled_out(block)
+            yield kind, rows.filter(pc.equal(rows["query"], query))
         elif kind[0] == "systems":
             yield kind, block
 

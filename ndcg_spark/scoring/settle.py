@@ -12,18 +12,25 @@ from ndcg_spark.inputs.source import Source
 from ndcg_spark.inputs.values import items_of
 from ndcg_spark.scoring.blocks import Kind, Parts
 from ndcg_spark.scoring.described import Described
-from ndcg_spark.scoring.exchange import KEPT, Output, Tuning, merged
+from ndcg_spark.scoring.exchange import KEPT, Output, Tuning, merged, tidied
 from ndcg_spark.scoring.gather import finish
 from ndcg_spark.scoring.job import Job
 
+ROWS_A_SCORE = 200  # with more, the scores are too few for their journey to matter
 
-def can_settle(job: Job, sources: Sequence[Source]) -> bool:
-    """Whether a query's own rows say all about it, and the first of them lie together."""
+
+def should_settle(job: Job, sources: Sequence[Source]) -> bool:
+    """Whether a query's own rows say all about it, and the first rows are of many whole queries."""
     if not job.shares_rows or len(sources) > 1:
         return False
     first = sources[0].first
+    if first.roles.has_arrays:
+        return True
     queries = [items_of(first.table, column) for column in first.roles["query"]]
-    return first.roles.has_arrays or (bool(queries) and run_starts(*queries) is not None)
+    if not queries or (starts := run_starts(*queries)) is None:
+        return False
+    scores = len(starts) * len(job.cells) * len(job.feeds[0].score_names)
+    return bool(scores * ROWS_A_SCORE >= first.table.num_rows > 0)  # a DataFrame shows none
 
 
 def settle(job: Job, tuning: Tuning, outputs: Iterator[Output]) -> Iterator[Output]:
@@ -41,7 +48,7 @@ def settle(job: Job, tuning: Tuning, outputs: Iterator[Output]) -> Iterator[Outp
                 yield output
             else:
                 small.append(output)
-        small[:] = merged(small).items()
+        small[:] = tidied(small)
 
     for kind, block in outputs:
         if kind[0] in ("scores", "described"):
@@ -53,7 +60,7 @@ def settle(job: Job, tuning: Tuning, outputs: Iterator[Output]) -> Iterator[Outp
             yield from release()
             rows = 0
     yield from release()
-    yield from small
+    yield from merged(small).items()
 
 
 def _finished(job: Job, parts: Parts) -> list[Output]:

@@ -12,10 +12,17 @@ from ndcg_spark.inputs.batch import Batch
 from ndcg_spark.inputs.hashing import hash_text
 from ndcg_spark.inputs.joining import concat, in_groups, typed_together
 from ndcg_spark.inputs.rows import flattened, typed, without_items
-from ndcg_spark.inputs.runs import new_rows, run_starts
+from ndcg_spark.inputs.runs import new_rows, run_encoded, run_starts
 from ndcg_spark.inputs.values import decoded
 from ndcg_spark.scoring import totals
-from ndcg_spark.scoring.blocks import block_of, has, only, queries_spelled_out, with_columns
+from ndcg_spark.scoring.blocks import (
+    block_of,
+    has,
+    only,
+    queries_in_runs,
+    queries_spelled_out,
+    with_columns,
+)
 from ndcg_spark.scoring.exchange import Output, Tuning, counted
 from ndcg_spark.scoring.job import Feed, Job, check_systems
 from ndcg_spark.scoring.judgments import Rows
@@ -39,12 +46,12 @@ def spread(job: Job, tuning: Tuning, number: int, batches: Iterator[Batch]) -> I
         count += rows.num_rows
         rows = only(rows, [name for name in rows.schema.names if name not in described])
         if feed.purpose == "judgments":
-            yield ("judgments",), queries_spelled_out(rows)
+            yield ("judgments",), queries_in_runs(rows)
         elif feed.has_results:
             for system, part, its_seams in _by_system(rows, seams):
                 if in_place:
                     part = yield from _in_place(job, feed, (tag, system), part, its_seams)
-                yield ("rows", tag, system), queries_spelled_out(part)
+                yield ("rows", tag, system), queries_in_runs(part)
     yield counted(count, "rows", tag)
     if systems:  # every bucket must know whose queries can be missing
         yield ("systems", tag), block_of({"system": list(systems)})
@@ -133,7 +140,7 @@ def _shortlisted(job: Job, feed: Feed, rows: Rows) -> Iterator[pa.RecordBatch]:
         ranking = shortlist.ranking
         yield with_columns(
             shortlist.rows,
-            query=rows.queries.take(ranking.owner),
+            query=run_encoded(rows.queries, np.bincount(ranking.owner)),
             place=ranking.place.astype(np.int32),
             tied=ranking.tied,
         )

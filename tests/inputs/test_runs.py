@@ -2,10 +2,16 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from ndcg_spark import InputError, evaluate
+from ndcg_spark.engines import wire
+from ndcg_spark.inputs.joining import concat
+from ndcg_spark.scoring.blocks import block_of, encode
 from ndcg_spark.scoring.exchange import Tuning
 from tests.generated import evaluated
 
@@ -58,3 +64,13 @@ def test_an_empty_id_inside_a_run_is_reported_at_its_own_row(bad, encoded):
     queries = pa.array([bad if row == 2025 else str(row // 40) for row in ROWS])
     with pytest.raises(InputError, match=r"document \"?2025\"?: query is empty"):
         evaluate(judged(query=queries.dictionary_encode() if encoded else queries))
+
+
+@given(st.lists(st.sampled_from("aaab"), max_size=30), st.integers(0, 30), st.integers(0, 30))
+def test_any_slice_of_runs_is_sent_joined_and_numbered_as_its_text_is(texts, start, size):
+    part = block_of({"query": pc.run_end_encode(pa.array(texts, pa.string()))}).slice(start, size)
+    plain, expected = block_of({"query": ["c"]}), texts[start : start + size]
+    sent = wire.from_bytes(wire.to_bytes(part))
+    for blocks, times in (([part], 1), ([sent, part], 2), ([part, plain.slice(1), sent], 2)):
+        distinct, (codes,) = encode([concat(blocks).column("query")])
+        assert distinct.take(codes).to_pylist() == expected * times
