@@ -115,7 +115,8 @@ def _task_count(spark: SparkSession, size: int, work: Work) -> int:
     """Whole waves of tasks, so that no core waits for a straggler."""
     cores = 8 if is_connect(spark) else spark.sparkContext.defaultParallelism
     # Past 200 partitions, Spark's shuffle holds all of a task's output in the heap to sort it.
-    most = work.tuning.task_bytes // (4 if partitions_for(work) > 200 else 1) or 1
+    is_sorted = partitions_for(work) > 200 and not work.settle  # which leaves it little to sort
+    most = work.tuning.task_bytes // (4 if is_sorted else 1) or 1
     needed = -(-size // most)
     return max(min(-(-needed // cores) * cores, size // LEAST_TASK_BYTES), needed, 1)
 
