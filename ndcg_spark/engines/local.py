@@ -77,10 +77,11 @@ class LocalEngine:
         outputs: list[Output] = []
         with ThreadPoolExecutor(threads) as pool:
             for blocks in pool.map(spread, range(len(tasks))):
-                outputs += [(kind, block) for _, kind, block in blocks if kind[0] == KEPT]
-                for block in blocks:
-                    if block[1][0] != KEPT:
-                        by_thread[block[0] % threads].append(block)
+                for bucket, kind, block in blocks:
+                    if kind[0] == KEPT:
+                        outputs.append((kind, block))
+                    else:
+                        by_thread[bucket % threads].append((bucket, kind, block))
                 blocks.clear()
             outputs += [output for done in pool.map(gather, by_thread.values()) for output in done]
         results = results_of(output for output in outputs if output[0][0] != KEPT)

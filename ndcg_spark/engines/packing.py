@@ -2,9 +2,9 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from ndcg_spark.inputs.runs import run_encoded, runs_of
+from ndcg_spark.inputs.runs import in_runs
+from ndcg_spark.inputs.values import decoded
 
 LEAST_ROWS = 1000  # below this, packing costs more than it saves
 _SAMPLE = 64
@@ -39,8 +39,7 @@ def _packed(column: pa.Array) -> pa.Array:
     if items.null_count:
         return column
     if pa.types.is_string(column.type):
-        texts, lengths = runs_of(column)
-        return column if lengths is None else run_encoded(texts, lengths)
+        return in_runs(column)
     if str(items.type) in ("double", "int32", "int64"):
         values = items.to_numpy()
         if _as_bytes(values[:_SAMPLE]) is not None and (small := _as_bytes(values)) is not None:
@@ -50,7 +49,7 @@ def _packed(column: pa.Array) -> pa.Array:
 
 def _unpacked(column: pa.Array, was: str) -> pa.Array:
     if was == "string":
-        return pc.run_end_decode(column)
+        return decoded(column)
     return _shaped_like(column, _items(column).to_numpy().astype(was))
 
 

@@ -41,7 +41,7 @@ def narrowed(
 
 
 def _passing(spark: SparkSession, files: list[File], where: str) -> list[File]:
-    """Spark judges each folder as a row of text. None passes if the filter needs more than that."""
+    """Spark judges each folder as a row of text. No file passes a filter that needs more."""
     folders = list(dict.fromkeys(file.partitions for file in files))
     rows = [{key.lower(): value or None for key, value in pairs} for pairs in folders]
     if not any(rows) or [*map(len, rows)] != [*map(len, folders)]:  # no key, or one given twice

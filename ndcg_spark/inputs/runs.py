@@ -57,6 +57,12 @@ def runs_of(column: pa.Array) -> tuple[pa.Array, IntArray | None]:
     return decoded(column.take(starts)), np.diff(starts, append=len(column))
 
 
+def in_runs(column: pa.Array) -> pa.Array:
+    """The column run-encoded if it seems to lie in runs, and else with a value in each row."""
+    values, lengths = runs_of(column)
+    return decoded(values) if lengths is None else run_encoded(values, lengths)
+
+
 def new_rows(columns: Sequence[pa.Array]) -> IntArray:
     """The rows at which any of the columns changes."""
     return np.flatnonzero(reduce(np.logical_or, map(new_values, columns)))

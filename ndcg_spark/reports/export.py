@@ -79,14 +79,16 @@ def write_batches(kind: str, names: Sequence[str], batches: Iterable[Any], file:
             texts = each_spelled(distinct.dictionary).take(distinct.indices)
         return texts.fill_null(layout.spell(None))
 
+    def by_rule(values: pa.Array) -> pa.Array:
+        return pa.array(map(layout.spell, values.to_pylist()), pa.string())
+
     def each_spelled(values: pa.Array) -> pa.Array:
         """Most ids are spelled as they are, and need no call each."""
-        texts = values.cast(pa.string())
-        odd = pc.invert(pc.match_substring_regex(texts, _PLAIN))
-        odd = odd if pa.types.is_string(values.type) else pa.repeat(True, len(values))
-        by_rule = pa.array(map(layout.spell, values.filter(odd).to_pylist()), pa.string())
-        plain = pc.binary_join_element_wise(layout.quote, texts, layout.quote, "")
-        return pc.replace_with_mask(plain, odd, by_rule)
+        if not pa.types.is_string(values.type):
+            return by_rule(values)
+        odd = pc.invert(pc.match_substring_regex(values, _PLAIN))
+        plain = pc.binary_join_element_wise(layout.quote, values, layout.quote, "")
+        return pc.replace_with_mask(plain, odd, by_rule(values.filter(odd)))
 
     layout = LAYOUTS[kind](names)
     skipped = len(layout.between_rows)  # before the very first row

@@ -154,10 +154,11 @@ class ConnectStore:
     def write(self, folder: str, table: Any, rows: int) -> None:
         from ndcg_spark.engines.frames import frame_of
 
-        is_small = isinstance(table, pa.Table)
-        frame = (
-            frame_of(self._spark, table).coalesce(1) if is_small else table.frame(_files_for(rows))
-        )
+        parts = _files_for(rows)
+        if isinstance(table, pa.Table):
+            frame = frame_of(self._spark, table).coalesce(parts)
+        else:
+            frame = table.frame(parts)
         with reaching(self.root):
             _write_frame(frame, self.path(folder))
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ndcg_spark.core.arrays import Array, IntArray
-from ndcg_spark.inputs.runs import run_encoded, runs_of
+from ndcg_spark.inputs.runs import in_runs, runs_of
 from ndcg_spark.inputs.values import decoded
 
 Kind = tuple[str, ...]  # what a block holds, such as ("rows", "0", "")
@@ -45,9 +45,7 @@ def queries_spelled_out(block: pa.RecordBatch) -> pa.RecordBatch:
 
 def queries_in_runs(block: pa.RecordBatch) -> pa.RecordBatch:
     """With the query's text once a run, if it lies in runs. Only `encode` need read it then."""
-    queries, lengths = runs_of(block.column("query"))
-    packed = decoded(queries) if lengths is None else run_encoded(queries, lengths)
-    return with_columns(block, query=packed)
+    return with_columns(block, query=in_runs(block.column("query")))
 
 
 def only(block: pa.RecordBatch, names: Sequence[str]) -> pa.RecordBatch:
